@@ -1,0 +1,1 @@
+"""The commands behind every published figure. docs/benchmarks.md says how to run them."""

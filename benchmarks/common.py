@@ -1,0 +1,68 @@
+"""What every benchmark shares: the data sets, exact neighbours, timing, and writing tables into the docs."""
+
+import argparse
+import gzip
+import re
+import time
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+DOCS = Path(__file__).parent.parent / "docs"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
+FOUR_SETS = ("fashion-mnist", "wordnet-minilm", "sift", "cifar10-hog")
+
+
+def arguments(description, *, needs_data=True):
+    parser = argparse.ArgumentParser(description=description)
+    if needs_data:
+        parser.add_argument("data", type=Path, help="the folder of .npz data sets")
+    parser.add_argument("--publish", action="store_true", help="also rewrite the tables in docs/")
+    return parser
+
+
+def load(folder, name):
+    """(base, queries) as float32."""
+    if name == "fashion-mnist":
+        base, test = (
+            np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
+            for file in (FASHION_MNIST / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
+        )
+        return base.astype(np.float32), test[:1000].astype(np.float32)
+    with np.load(folder / f"{name}.npz") as arrays:
+        return arrays["base"].astype(np.float32), arrays["queries"].astype(np.float32)
+
+
+def true_neighbors(base, queries, k=10):
+    return faiss.knn(queries, base, k)[1]
+
+
+def recall(found, truth):
+    """The share of each row of `truth` that is in the same row of `found`."""
+    return float(np.mean([np.isin(wanted, got).mean() for got, wanted in zip(found, truth, strict=True)]))
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def timed(function):
+    """(result, seconds)."""
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def race(*functions, rounds=5):
+    """The best seconds of each function. They take turns, so that noise hits all alike."""
+    return np.min([[timed(function)[1] for function in functions] for _ in range(rounds)], axis=0)
+
+
+def table(name, header, rows, *, publish):
+    """Print a Markdown table and, on request, put it between its `<!-- name -->` markers in the docs."""
+    text = "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
+    print(f"{name}\n{text}", flush=True)
+    if publish:
+        markers = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
+        [page] = [page for page in DOCS.glob("*.md") if markers.search(page.read_text("utf-8"))]
+        page.write_text(markers.sub(lambda m: m[1] + text + m[2], page.read_text("utf-8")), "utf-8")

@@ -1,0 +1,1 @@
+"""Similarity search that fits on a phone."""

@@ -1,0 +1,1 @@
+"""Arrays in, files out: the ONNX encoder, the bundle and the device runtime."""
