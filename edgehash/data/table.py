@@ -1,0 +1,159 @@
+"""The front door: any source to vectors, with the columns that go with them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim.errors import InputError
+from edgehash.data.columns import Column, Ids, Untyped, as_column, as_ids, as_labels, as_payloads
+from edgehash.data.sources import (
+    Contents,
+    Records,
+    Stored,
+    blaming,
+    is_path,
+    listing,
+    locate,
+    open_stream,
+    opened,
+    suffix_of,
+)
+from edgehash.data.vectors import Vectors, as_vectors
+
+CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "ids": as_ids,
+    "labels": as_labels,
+    "payloads": as_payloads,
+    "groups": lambda values: as_ids(values, "groups"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    vectors: Vectors  # (rows, dimensions), of any real type: read it through `batches` or `take`
+    ids: Ids | None = None
+    labels: NDArray[Any] | None = None
+    payloads: list[str] | None = None
+    groups: Ids | None = None
+
+
+def read_table(
+    source: Any,
+    *,
+    column: str | Sequence[str] | None = None,
+    ids: Any = None,
+    labels: Any = None,
+    payloads: Any = None,
+    groups: Any = None,
+) -> Table:
+    """Read a path, `path:column`, array, DataFrame, Arrow table, scipy sparse matrix or `Table`.
+
+    `column` names the array or columns that hold the vectors. Each other option is a column of the same
+    source, a file of its own, or a sequence.
+    """
+    given = {"ids": ids, "labels": labels, "payloads": payloads, "groups": groups}
+    given = {role: value for role, value in given.items() if value is not None}
+    if is_path(source):
+        path, name = locate(source)
+        with opened(path) as contents:
+            vectors, found = _split(contents, name or column, given)
+    elif isinstance(source, Table):
+        vectors = source.vectors
+        found = {role: getattr(source, role) for role in CONVERTERS if role not in given}
+    elif hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__")):
+        from edgehash.data.frames import frame
+
+        vectors, found = _split(frame(source), column, given)
+    else:
+        vectors, found = _split({"": Stored((), lambda: source)}, column, given)
+
+    for role, value in given.items():
+        if role not in found:
+            found[role] = CONVERTERS[role](_read_column(value, role, len(vectors)))
+        if len(found[role]) != len(vectors):
+            raise InputError(f"there are {len(found[role]):,} {role} for {len(vectors):,} vectors")
+    return Table(vectors, **found)
+
+
+def read_vectors(source: Any, *, column: str | Sequence[str] | None = None) -> Vectors:
+    return read_table(source, column=column).vectors
+
+
+def read_ids(source: Any) -> Ids:
+    """Ids or groups from a file, `file:column` or a sequence: uint64 when all are integers, or else text."""
+    return as_ids(_read_column(source, "ids"))
+
+
+def read_column(source: Any, *, rows: int | None = None) -> NDArray[Any]:
+    """Labels from a file, `file:column` or a sequence. `rows` is how many there must be."""
+    labels = as_labels(_read_column(source, "labels", rows))
+    if rows is not None and len(labels) != rows:
+        raise InputError(f"there are {len(labels):,} labels for {rows:,} vectors")
+    return labels
+
+
+def choose_array(arrays: Mapping[str, Stored], name: str | None, candidates: Sequence[str]) -> Any:
+    """Load the array with that name, or else the only candidate."""
+    if name is None and len(candidates) == 1:
+        name = candidates[0]
+    if name in arrays:
+        return arrays[name].load()
+    if not any(arrays):
+        raise InputError(
+            f"there is no {name!r}: the source has no named arrays" if name else "it holds no array"
+        )
+    held = ", ".join(f"{key!r} {stored.shape}" for key, stored in list(arrays.items())[:12])
+    problem = "say which array to read" if name is None else f"there is no array {name!r}"
+    example = ascii(next(iter(candidates or arrays)))[1:-1]
+    raise InputError(f"{problem}; it holds {held}. Put the name after the file's, as in FILE:{example}")
+
+
+def _split(contents: Contents, column: Any, given: dict[str, Any]) -> tuple[Vectors, dict[str, Any]]:
+    """The vectors, and the columns of `given` that are in the same source."""
+    names = contents.names if isinstance(contents, Records) else [name for name in contents if name]
+    wanted = {role: value for role, value in given.items() if isinstance(value, str) and value in names}
+    for role, value in given.items():
+        if isinstance(value, str) and names and role not in wanted:
+            try:
+                locate(value)
+            except InputError:
+                raise InputError(f"{role} {value!r} is neither a file nor one of {listing(names)}") from None
+
+    if isinstance(contents, Records):
+        from edgehash.data.records import read_records
+
+        if contents.ids and "ids" not in given:
+            wanted["ids"] = contents.ids
+        vectors, columns = read_records(contents, column, set(wanted.values()))
+    else:
+        if not isinstance(column, str | None):
+            raise InputError(f"the vectors must be one array, not {column!r}")
+        free = [name for name in contents if name not in wanted.values()]
+        tables = [name for name in free if len(contents[name].shape) == 2 and contents[name].shape[1] > 1]
+        vectors = choose_array(contents, column, tables or free)
+        columns = {name: contents[name].load() for name in wanted.values()}
+    return as_vectors(vectors), {role: CONVERTERS[role](columns[name]) for role, name in wanted.items()}
+
+
+def _read_column(source: Any, role: str, rows: int | None = None) -> Column:
+    if not is_path(source):
+        return as_column(source, role)
+    path, name = locate(source)
+    if name is None and suffix_of(path) in ("", "txt"):
+        with blaming(path), open_stream(path, "rt") as stream:
+            lines = [line.removesuffix("\n") for line in stream]
+        return Untyped(lines if len(lines) == rows else filter(str.strip, lines))
+    if suffix_of(path) in ("csv", "tsv"):
+        from edgehash.data.delimited import read_cells
+
+        return read_cells(path, name, rows)
+    with opened(path) as contents:
+        if isinstance(contents, Records):
+            from edgehash.data.records import read_one_column
+
+            return as_column(read_one_column(contents, name), role)
+        flat = [key for key, stored in contents.items() if sum(size != 1 for size in stored.shape) <= 1]
+        return as_column(choose_array(contents, name, flat or list(contents)), role)

@@ -1,0 +1,110 @@
+"""Vectors of any size and number type, and the checked float32 rows that everything else works on."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim.errors import InputError
+
+BATCH_VALUES = 1 << 22  # 16 MB of float32
+
+
+class SparseRows:
+    """A scipy sparse matrix whose rows become dense only when they are asked for."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix.reshape(-1, matrix.shape[-1]).tocsr()
+        self.matrix.check_format()
+        self.shape: tuple[int, int] = self.matrix.shape
+        self.dtype: np.dtype = self.matrix.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        return self.matrix[rows].toarray()
+
+
+Vectors = NDArray[Any] | SparseRows
+
+
+def as_vectors(values: Any, name: str = "the array") -> Vectors:
+    """Check that `values` is a (rows, dimensions) table of real numbers, or one vector. Nothing is copied."""
+    vectors: Vectors
+    if isinstance(values, SparseRows):
+        return values
+    if hasattr(values, "tocsr"):
+        vectors = SparseRows(values)
+    else:
+        vectors = _as_array(values, name)
+        if vectors.ndim not in (1, 2) or vectors.shape[-1] == 0:
+            raise InputError(
+                f"{name} has shape {vectors.shape}; expected (rows, dimensions) or (dimensions,)"
+            )
+        vectors = np.atleast_2d(vectors)
+    if vectors.dtype.kind in "USO" or not np.can_cast(vectors.dtype, np.longdouble):
+        kind = "text" if vectors.dtype.kind in "US" else f"{vectors.dtype} values"
+        raise InputError(f"{name} holds {kind}; vectors must be real numbers")
+    return vectors
+
+
+def _as_array(values: Any, name: str) -> NDArray[Any]:
+    if hasattr(values, "filled"):  # a masked value is missing, whatever lies under the mask
+        return values.astype(np.float32).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        return np.array(array.tolist()) if array.dtype == object else array
+    except ValueError:
+        shapes = [np.shape(np.array(row, dtype=object)) for row in values]
+        row = next((row for row, shape in enumerate(shapes) if shape != shapes[0]), 0)
+        raise InputError(f"row {row} of {name} has shape {shapes[row]}, but row 0 has {shapes[0]}") from None
+
+
+def batches(vectors: Vectors, rows: int | None = None) -> Iterator[NDArray[np.float32]]:
+    """Every row in order, as finite C-contiguous float32. A batch may share memory with `vectors`."""
+    rows = rows or batch_rows(vectors.shape[1])
+    for start in range(0, len(vectors), rows):
+        yield _checked(vectors[start : start + rows], range(start, start + rows))
+
+
+def take(vectors: Vectors, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
+    """The given rows, or all of them, as one finite C-contiguous float32 array."""
+    if rows is None:
+        return _checked(vectors[:], range(len(vectors)))
+    return _checked(vectors[rows], rows)
+
+
+def batch_rows(dimensions: int) -> int:
+    return max(1, BATCH_VALUES // max(1, dimensions))
+
+
+def _checked(values: NDArray[Any], row_numbers: Any) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        floats = np.require(values, np.float32, ["C", "ALIGNED", "WRITEABLE", "ENSUREARRAY"])
+    finite = np.isfinite(floats)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        raise InputError(
+            f"row {row_numbers[row]} holds {values[row, column]} in column {column}; "
+            "vectors must be finite float32 numbers"
+        )
+    return floats
+
+
+def spool(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Stack one or more blocks of one type and width. Several go to a nameless temporary file, not to RAM."""
+    blocks = iter(blocks)
+    first, second = next(blocks), next(blocks, None)
+    if second is None:
+        return first
+
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        for block in chain([first, second], blocks):
+            file.write(block.tobytes())
+        file.flush()
+        return np.memmap(file, first.dtype, "r").reshape(-1, *first.shape[1:])
