@@ -62,6 +62,7 @@ class Records:
     decimal_mark: str | None = None  # set when every value is text, whatever it stands for
     index: list[str] = field(default_factory=list)  # the columns that pandas calls its index
     ids: str | None = None  # the column that the format itself defines as ids
+    vectors: str | None = None  # and as vectors
 
 
 Contents = Mapping[str, Stored] | Records

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from device_sim.errors import InputError
@@ -127,7 +126,7 @@ def _split(contents: Contents, column: Any, given: dict[str, Any]) -> tuple[Vect
 
         if contents.ids and "ids" not in given:
             wanted["ids"] = contents.ids
-        vectors, columns = read_records(contents, column, set(wanted.values()))
+        vectors, columns = read_records(contents, column or contents.vectors, set(wanted.values()))
     else:
         if not isinstance(column, str | None):
             raise InputError(f"the vectors must be one array, not {column!r}")

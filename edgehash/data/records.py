@@ -1,0 +1,191 @@
+"""Which columns of a table are the vectors, and one pass that collects them with the other columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim.errors import InputError
+from edgehash.data.cells import count_numbers, to_numbers
+from edgehash.data.columns import Untyped
+from edgehash.data.sources import Chunk, Records, listing, note
+from edgehash.data.vectors import spool
+from edgehash.progress import task
+
+ID_NAME = re.compile(
+    r"(?i:|unnamed: ?\d+(\.\d+)?|level_\d+|__index_level_\d+__|#|(.*[_ .-])?(ids?|idx|index|key|uuid|uid|pk)"
+    r"|row([_ .]?(id|no|nr|num|number|names?))?)|.*[a-z]I[dD]"
+)
+LABEL_NAME = re.compile(r"(?i)(.*[_ .-])?(labels?|class|target|category|group)")
+SAMPLE_ROWS = 32  # cells looked at to tell what a column holds
+
+
+def read_records(
+    records: Records, column: str | Sequence[str] | None, others: set[str]
+) -> tuple[NDArray[np.float32], dict[str, Any]]:
+    """The vectors, and the columns named in `others`."""
+    first = next(records.chunks)
+    names = _features(records, first, others) if column is None else _named(records.names, column, others)
+    parts: dict[str, list[Any]] = {name: [] for name in others}
+    vectors = spool(_blocks(records, first, names, parts, np.float32))
+    return vectors, {name: _joined(records, parts[name]) for name in others}
+
+
+def read_numbers(records: Records, column: str | None) -> NDArray[np.float64]:
+    """Every column that holds numbers, in full precision, but for a pandas index."""
+    first = next(records.chunks)
+    names = [
+        name
+        for name in records.names
+        if name and name not in records.index and _holds(records, first, name)[0]
+    ]
+    if not names:
+        raise InputError("no column holds numbers")
+    return spool(
+        _blocks(records, first, _named(records.names, column, set()) if column else names, {}, np.float64)
+    )
+
+
+def read_one_column(records: Records, name: str | None) -> Any:
+    candidates = [name for name in records.names if name not in records.index]
+    if name is None:
+        name = records.ids or (candidates[0] if len(candidates) == 1 else None)
+    if name is None or name not in records.names:
+        problem = "say which column to read" if name is None else f"there is no column {name!r}"
+        raise InputError(
+            f"{problem}; it has {listing(records.names)}. Put the name after the file's: FILE:NAME"
+        )
+    return _joined(records, [chunk.column(name) for chunk in records.chunks])
+
+
+def _blocks(
+    records: Records, first: Chunk, names: list[str], parts: dict[str, list[Any]], dtype: Any
+) -> Iterator[NDArray[Any]]:
+    """Each chunk's numbers in the columns `names`. The cells of other columns are added to `parts`."""
+    widths = {
+        name: size if is_list else None for name in names for size, is_list in [_holds(records, first, name)]
+    }
+    with task("Reading"):
+        for chunk in chain([first], records.chunks):
+            for name, cells in parts.items():
+                cells.append(chunk.column(name))
+            yield np.hstack(
+                [
+                    to_numbers(
+                        chunk.column(name),
+                        width,
+                        records.decimal_mark,
+                        f"{records.unit} {{}}, column {name!r:.60}",
+                        chunk.numbers,
+                        dtype,
+                    )
+                    for name, width in widths.items()
+                ]
+            )
+
+
+def _joined(records: Records, parts: list[Any]) -> Any:
+    if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
+        return np.concatenate(parts)
+    cells = chain.from_iterable(part.tolist() if isinstance(part, np.ndarray) else part for part in parts)
+    return Untyped(cells) if records.decimal_mark else list(cells)
+
+
+def _holds(records: Records, chunk: Chunk, name: str) -> tuple[int, bool]:
+    """(numbers in a cell, whether they are a list), going by the first cell that has any."""
+    cells = chunk.column(name)
+    if isinstance(cells, np.ndarray):
+        return (cells.shape[1], True) if cells.ndim == 2 else (int(cells.dtype.kind in "iufbc"), False)
+    if len(cells) == 0 and records.decimal_mark:
+        return 1, False
+    found = [count_numbers(cell, text_counts=bool(records.decimal_mark)) for cell in cells[:SAMPLE_ROWS]]
+    lists = [(size, is_list) for size, is_list in found if is_list]
+    return lists[0] if 2 * len(lists) >= len(found) > 0 else (int((1, False) in found), False)
+
+
+def _named(names: list[str], column: str | Sequence[str], others: set[str]) -> list[str]:
+    """Names, patterns such as `dim_*` and ranges such as `x1..x64`, in a list or joined by commas."""
+    if isinstance(column, str):
+        column = [column] if column in names else column.split(",")
+    chosen = []
+    for part in map(str, column):
+        start, _, end = part.partition("..")
+        if part in names:
+            matches = [part]
+        elif start in names and end in names:
+            matches = [
+                name for name in names[names.index(start) : names.index(end) + 1] if name not in others
+            ]
+        else:
+            matches = [name for name in names if fnmatchcase(name, part) and name not in others]
+        if not matches:
+            raise InputError(f"there is no column {part!r}; it has {listing(names)}")
+        chosen += matches
+    return chosen
+
+
+def _features(records: Records, first: Chunk, others: set[str]) -> list[str]:
+    """The one column of lists, or else every column of numbers that is not an id, an index or a label."""
+    free = {name: _holds(records, first, name) for name in records.names if name not in others}
+    lists = [name for name, (_, is_list) in free.items() if is_list]
+    numbers = [
+        name
+        for name, holds in free.items()
+        if holds == (1, False)
+        and name not in records.index
+        and not ID_NAME.fullmatch(name)
+        and not LABEL_NAME.fullmatch(name)
+    ]
+    if len(lists) > 1 or (lists and free[lists[0]][0] < len(numbers)):
+        raise InputError(f"the vectors could be in any of {listing(lists + numbers)}: choose with --column")
+    if lists:
+        return lists
+
+    text = [name for name, (size, _) in free.items() if not size]
+    if not numbers or (len(numbers) == 1 and text):
+        if not text or not len(first.numbers):
+            raise InputError(
+                f"found no vectors among the columns {listing(records.names)}: name them with --column"
+            )
+        raise InputError(
+            f"found no vectors: {records.unit} {first.numbers[0]} holds {first.column(text[0])[0]!r:.40} in column "
+            f"{text[0]!r:.60}. Vectors are numbers: embed text and one-hot encode categories first"
+        )
+    _refuse_hidden_ids(records, first, numbers)
+    if left_out := sorted(free.keys() - set(numbers)):
+        note(f"not used as features: {listing(left_out)}. To choose the columns yourself, use --column")
+    return numbers
+
+
+def _refuse_hidden_ids(records: Records, first: Chunk, names: list[str]) -> None:
+    """Stop at a column of distinct integers that is unlike the rest, whatever its name."""
+    rows = len(first.numbers)
+    columns = {name: _integers(first.column(name)) for name in names}
+    integers = {name: values for name, values in columns.items() if values is not None}
+    distinct = [name for name, values in integers.items() if len(set(values)) == rows > 1]
+    stands_out = 2 * len(integers) < len(names) or (rows >= 100 and 2 * len(distinct) < len(names))
+    for name in distinct:
+        counts_up = rows > 3 and name == names[0] and set(np.diff(integers[name])) == {1}
+        if stands_out or counts_up:
+            raise InputError(
+                f"column {name!r:.60} looks like ids ({', '.join(map(str, integers[name][:3]))}, ...). If it is, "
+                f"pass it as --ids or name the features with --column; if it is a feature, use --column '*'"
+            )
+
+
+def _integers(cells: Any) -> list[int] | None:
+    if isinstance(cells, np.ndarray):
+        is_whole = cells.dtype.kind in "iu" or (cells.dtype.kind == "f" and _counts_up(cells))
+        return cells.tolist() if is_whole else None
+    try:
+        return [int(str(cell)) for cell in cells]
+    except ValueError:
+        return None
+
+
+def _counts_up(values: NDArray[np.floating]) -> bool:
+    return len(values) > 3 and bool(np.all(np.diff(values) == 1))
