@@ -1,6 +1,5 @@
 """The numbers in a column, whether its cells are numbers, lists of them, or the text of either."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,8 +23,14 @@ def is_number(text: str) -> bool:
 def listed(text: str) -> list[str] | None:
     """The numbers in `[1, 2]`, `{1,2}`, `[1 2]` or `1 2 3`; None if the text is not such a list."""
     inner = text.strip().strip("[]{}()")
-    parts = re.split(r"\s*[,;]\s*|\s+", inner.strip())
-    is_list = (inner != text.strip() or len(parts) > 2) and is_number(parts[0]) and is_number(parts[-1])
+    is_bracketed = inner != text.strip()
+    parts = inner.split("," if "," in inner else None)
+    is_list = (
+        len(parts) > (0 if is_bracketed else 2)
+        and "\t" not in inner
+        and is_number(parts[0])
+        and is_number(parts[-1])
+    )
     return parts if is_list else None
 
 
@@ -89,12 +94,16 @@ def _fault(cell: Any, width: int | None, decimal_mark: str | None) -> str:
     values = listed(cell) if isinstance(cell, str) else cell
     if not isinstance(values, list | tuple):
         return f"holds {cell!r:.40}, which is not a list of numbers"
-    if "..." in values:
+    if "..." in [str(value).strip() for value in values]:
         return "holds a printed summary with '...' in place of most of its numbers; save lists, not arrays"
     if len(values) != width:
         return f"has {len(values)} numbers, but the first has {width}"
-    finite = (
-        is_number(str(value)) and abs(float(value)) <= float(np.finfo(np.float32).max) for value in values
-    )
-    position = next((position for position, is_finite in enumerate(finite) if not is_finite), 0)
+    position = next((position for position, value in enumerate(values) if not _is_float32(value)), 0)
     return f"holds {values[position]!r:.40} at position {position}, which is not a finite float32 number"
+
+
+def _is_float32(value: Any) -> bool:
+    try:
+        return abs(float(value)) <= float(np.finfo(np.float32).max)
+    except (ValueError, TypeError, OverflowError):
+        return False

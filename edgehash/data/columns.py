@@ -92,7 +92,7 @@ def _as_id(value: Any, row: int, name: str, exact_below: float) -> Any:
 
 def _complete(column: Column, name: str) -> list[Any]:
     """Python values, none of them missing. Text cells that are all plain integers become integers."""
-    values = _python_values(column, name)
+    values = list(map(str.strip, column)) if isinstance(column, Untyped) else _python_values(column, name)
     for row, value in enumerate(values):
         if _is_missing(value):
             raise InputError(f"row {row} of the {name} is empty")

@@ -16,7 +16,7 @@ from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, is_number
 from edgehash.data.columns import Untyped
 from edgehash.data.frames import refuse_repeats
-from edgehash.data.records import ID_NAME, LABEL_NAME, read_one_column
+from edgehash.data.records import read_one_column
 from edgehash.data.sources import CHUNK_VALUES, Chunk, Records, blaming, open_stream, suffix_of
 
 DELIMITERS = "\t;,| "  # in order of preference among equals
@@ -26,8 +26,8 @@ WIDEST_CELL = 1 << 24
 Row = tuple[int, list[str]]  # its line, and its cells
 
 
-def delimited(path: Path, resources: ExitStack, *, is_named: bool | None = None) -> Records:
-    """`is_named` says whether a table of nothing but text starts with a header, which it does by default."""
+def delimited(path: Path, resources: ExitStack, *, is_named: bool = True) -> Records:
+    """`is_named` says whether a table of nothing but text starts with a header."""
     csv.field_size_limit(max(csv.field_size_limit(), WIDEST_CELL))
     stream = resources.enter_context(open_stream(path, "rt"))
     delimiter = _delimiter(list(islice(stream, SAMPLE_LINES)), suffix_of(path))
@@ -38,6 +38,8 @@ def delimited(path: Path, resources: ExitStack, *, is_named: bool | None = None)
         raise InputError("the file is empty")
     width = _usual_width(sample)
     sample = _without_titles(sample, width)
+    while width > 1 and not any("".join(cells[width - 1 :]).strip() for _, cells in sample):
+        width -= 1  # every line ends in a delimiter
     names = [str(position) for position in range(width)]
     if _has_header(sample, width, is_named):
         header = [cell.strip() for cell in sample.pop(0)[1]]
@@ -65,18 +67,21 @@ def delimited(path: Path, resources: ExitStack, *, is_named: bool | None = None)
     return Records(names, chunks(), "line", _decimal_mark(sample, delimiter))
 
 
-def read_cells(path: Path, name: str | None, rows: int | None) -> Untyped:
-    """One column. Whether a lone column of text has a header is settled by the number of `rows` expected."""
+def read_cells(path: Path, name: str | None, role: str, rows: int | None) -> Untyped:
+    """One column. A lone column of text has a header if `rows` leaves one over, or it reads like one."""
     with blaming(path), ExitStack() as resources:
-        records = delimited(path, resources, is_named=None if name else False)
+        records = delimited(path, resources, is_named=name is not None)
         if name is None and len(records.names) > 1:
             records = delimited(path, resources)
-        cells = read_one_column(records, name)
-    if name is None and records.names == ["0"] and cells:
-        looks_named = ID_NAME.fullmatch(cells[0]) or LABEL_NAME.fullmatch(cells[0])
-        if len(cells) - 1 == rows or (looks_named and len(cells) != rows):
-            return Untyped(cells[1:])
-    return cells
+        cells = read_one_column(records, name, role)
+    if len(records.names) > 1 or len(cells) == rows:
+        return cells
+    if records.names == ["0"] and len(cells) - 1 == rows:
+        return Untyped(cells[1:])
+    headings = [
+        at for at, cell in enumerate(cells[:5]) if cell.strip().lower() in (role, role.removesuffix("s"))
+    ]
+    return Untyped(cells[headings[0] + 1 :]) if headings else cells
 
 
 def _rows(lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[Row]:
@@ -144,8 +149,8 @@ def _without_titles(rows: list[Row], width: int) -> list[Row]:
     return rows[-1:]
 
 
-def _has_header(rows: list[Row], width: int, is_named: bool | None) -> bool:
-    (line, top), below = rows[0], [cells for _, cells in rows[1:] if len(cells) == width]
+def _has_header(rows: list[Row], width: int, is_named: bool) -> bool:
+    (line, top), below = rows[0], [cells for _, cells in rows[1:] if len(cells) >= width]
     top = [""] * (width - len(top)) + top
     if below:
         numeric = [
@@ -155,7 +160,7 @@ def _has_header(rows: list[Row], width: int, is_named: bool | None) -> bool:
         numeric = [at for at in range(width) if _numbers([top[at]])]
     heads = [top[at].strip() for at in numeric]
     if not heads:
-        return is_named is not False
+        return is_named
     numbered = [head for head in heads if _numbers([head])]
     if 2 * len(numbered) < len(heads) or len(rows[0][1]) == width - 1 > len(numbered) + 1:
         return True

@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from device_sim.errors import InputError
-from edgehash.data.sources import CHUNK_VALUES, Chunk, Records, listing, open_stream, require
+from edgehash.data.sources import (
+    CHUNK_VALUES,
+    Chunk,
+    Contents,
+    Records,
+    Stored,
+    listing,
+    open_stream,
+    require,
+)
 
 TYPED_ROWS = 2048  # rows in a chunk whose numbers stay in arrays
 
@@ -69,11 +78,12 @@ def json_lines(path: Path, resources: ExitStack) -> Records:
     return _json_records(((number, _parse(line, number)) for number, line in lines if line.strip()), "line")
 
 
-def json_array(path: Path, resources: ExitStack) -> Records:
+def json_array(path: Path, resources: ExitStack) -> Contents:
     """One vector, a list of vectors or a list of objects. Unlike JSON Lines, it is read whole."""
     document = _parse(resources.enter_context(open_stream(path, "rt")).read(), 1)
-    is_rows = isinstance(document, list) and not any(isinstance(value, float) for value in document)
-    return _json_records(enumerate(document if is_rows else [document]), "row")
+    if isinstance(document, list) and not any(isinstance(value, list | dict) for value in document):
+        return {"": Stored((len(document),), lambda: document)}
+    return _json_records(enumerate(document if isinstance(document, list) else [document]), "row")
 
 
 def refuse_repeats(names: list[str]) -> None:
@@ -100,7 +110,7 @@ def _arrow_records(schema: Any, record_batches: Iterable[Any]) -> Records:
 
 
 def _arrow_column(batch: Any, name: str) -> Any:
-    """An array if the values are numbers, or lists of one length, with none missing; or else Python values."""
+    """An array if the values are numbers, or lists of one length, with none missing; else Python values."""
     from pyarrow import types
 
     column = batch.column(name)

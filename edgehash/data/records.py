@@ -50,8 +50,10 @@ def read_numbers(records: Records, column: str | None) -> NDArray[np.float64]:
     )
 
 
-def read_one_column(records: Records, name: str | None) -> Any:
-    candidates = [name for name in records.names if name not in records.index]
+def read_one_column(records: Records, name: str | None, role: str) -> Any:
+    """The column `name`, or else the one named for its `role` (such as `id` for ids), or the only one."""
+    candidates = [name for name in records.names if name.lower() in (role, role.removesuffix("s"))]
+    candidates = candidates or [name for name in records.names if name and name not in records.index]
     if name is None:
         name = records.ids or (candidates[0] if len(candidates) == 1 else None)
     if name is None or name not in records.names:
@@ -152,11 +154,11 @@ def _features(records: Records, first: Chunk, others: set[str]) -> list[str]:
                 f"found no vectors among the columns {listing(records.names)}: name them with --column"
             )
         raise InputError(
-            f"found no vectors: {records.unit} {first.numbers[0]} holds {first.column(text[0])[0]!r:.40} in column "
-            f"{text[0]!r:.60}. Vectors are numbers: embed text and one-hot encode categories first"
+            f"found no vectors: {records.unit} {first.numbers[0]} holds {first.column(text[0])[0]!r:.40} "
+            f"in column {text[0]!r:.60}. Vectors are numbers: embed text and one-hot encode categories first"
         )
     _refuse_hidden_ids(records, first, numbers)
-    if left_out := sorted(free.keys() - set(numbers)):
+    if left_out := sorted(free.keys() - {*numbers, *records.index}):
         note(f"not used as features: {listing(left_out)}. To choose the columns yourself, use --column")
     return numbers
 
@@ -171,9 +173,10 @@ def _refuse_hidden_ids(records: Records, first: Chunk, names: list[str]) -> None
     for name in distinct:
         counts_up = rows > 3 and name == names[0] and set(np.diff(integers[name])) == {1}
         if stands_out or counts_up:
+            examples = ", ".join(map(str, integers[name][:3]))
             raise InputError(
-                f"column {name!r:.60} looks like ids ({', '.join(map(str, integers[name][:3]))}, ...). If it is, "
-                f"pass it as --ids or name the features with --column; if it is a feature, use --column '*'"
+                f"column {name!r:.60} looks like ids ({examples}, ...). If it is, pass it as --ids or name "
+                "the features with --column; if it is a feature, use --column '*'"
             )
 
 

@@ -98,7 +98,7 @@ def choose_array(arrays: Mapping[str, Stored], name: str | None, candidates: Seq
     """Load the array with that name, or else the only candidate."""
     if name is None and len(candidates) == 1:
         name = candidates[0]
-    if name in arrays:
+    if name is not None and name in arrays:
         return arrays[name].load()
     if not any(arrays):
         raise InputError(
@@ -106,7 +106,7 @@ def choose_array(arrays: Mapping[str, Stored], name: str | None, candidates: Seq
         )
     held = ", ".join(f"{key!r} {stored.shape}" for key, stored in list(arrays.items())[:12])
     problem = "say which array to read" if name is None else f"there is no array {name!r}"
-    example = ascii(next(iter(candidates or arrays)))[1:-1]
+    example = repr(max(candidates or arrays, key=lambda key: arrays[key].shape))[1:-1]
     raise InputError(f"{problem}; it holds {held}. Put the name after the file's, as in FILE:{example}")
 
 
@@ -148,11 +148,11 @@ def _read_column(source: Any, role: str, rows: int | None = None) -> Column:
     if suffix_of(path) in ("csv", "tsv"):
         from edgehash.data.delimited import read_cells
 
-        return read_cells(path, name, rows)
+        return read_cells(path, name, role, rows)
     with opened(path) as contents:
         if isinstance(contents, Records):
             from edgehash.data.records import read_one_column
 
-            return as_column(read_one_column(contents, name), role)
+            return as_column(read_one_column(contents, name, role), role)
         flat = [key for key, stored in contents.items() if sum(size != 1 for size in stored.shape) <= 1]
         return as_column(choose_array(contents, name, flat or list(contents)), role)

@@ -32,14 +32,12 @@ def text(path: Path, resources: ExitStack) -> Contents:
     if header and (len(sample) == 1 or len(sample[1][1]) > 2):
         count, dimensions = int(header[1]), int(header[2])
         return _records(_entries(chain(sample[1:], lines), dimensions), dimensions, count, "line")
-    vectors = [parts for _, parts in sample if len(parts) > 2 and all(map(is_number, parts[1:]))]
-    if (
-        vectors
-        and vectors[0] is sample[0][1]
-        and sum(not is_number(parts[0]) for parts in vectors) > len(vectors) / 2
-    ):
-        dimensions = len(vectors[0]) - 1
-        return _records(_entries(chain(sample, lines), dimensions), dimensions, None, "line")
+    starts = [at for at, (_, parts) in enumerate(sample) if len(parts) > 2 and all(map(is_number, parts[1:]))]
+    if 2 * sum(not is_number(sample[at][1][0]) for at in starts) > len(starts):
+        start = starts[0]
+        dimensions = len(sample[start][1]) - 1
+        if start == 0 or len(sample[start - 1][1]) != dimensions + 1:  # a title may be above, but no header
+            return _records(_entries(chain(sample[start:], lines), dimensions), dimensions, None, "line")
     return delimited(path, resources)
 
 

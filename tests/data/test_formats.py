@@ -53,7 +53,9 @@ def shards(path):
 
 
 def word_lines():
-    return "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS, VECTORS, strict=True)).encode()
+    return "".join(
+        f"{word} {' '.join(map(str, row))}\n" for word, row in zip(WORDS, VECTORS, strict=True)
+    ).encode()
 
 
 def json_lines():
@@ -65,7 +67,9 @@ def texmex(rows):
 
 
 def word2vec(end):
-    return b"50 6\n" + b"".join(f"{w} ".encode() + v.tobytes() + end for w, v in zip(WORDS, VECTORS, strict=True))
+    return b"50 6\n" + b"".join(
+        f"{w} ".encode() + v.tobytes() + end for w, v in zip(WORDS, VECTORS, strict=True)
+    )
 
 
 WITH_NAMES = {
@@ -130,7 +134,12 @@ WRITERS = WITH_NAMES | WITH_WORDS | BARE
 @pytest.fixture(params=["whole", "in pieces"])
 def streaming(request, monkeypatch):
     if request.param == "in pieces":
-        for name in ("vectors.BATCH_VALUES", "arrays.BATCH_VALUES", "frames.CHUNK_VALUES", "frames.TYPED_ROWS"):
+        for name in (
+            "vectors.BATCH_VALUES",
+            "arrays.BATCH_VALUES",
+            "frames.CHUNK_VALUES",
+            "frames.TYPED_ROWS",
+        ):
             monkeypatch.setattr(f"edgehash.data.{name}", 25)
         for name in ("delimited.CHUNK_VALUES", "words.CHUNK_VALUES"):
             monkeypatch.setattr(f"edgehash.data.{name}", 72)
