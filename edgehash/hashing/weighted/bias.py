@@ -1,0 +1,98 @@
+"""An item's bias: a blend of a few terms in its point x and its error e, rounded to a few bits.
+
+The queries that matter to an item lie around some point m(x), where its score is off by m(x) . e. The bias can
+cancel that. Along each principal axis, m is a line fitted to pairs of an item and a query that wants it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from device_sim.encoder import Floats
+from edgehash.hashing.sample import Sample
+from edgehash.hashing.weighted.ranking import Queries
+
+LINE_QUERIES = 4000
+TAILS = (0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)  # shares of the items that may saturate at either end
+OVERFLOW_COST = 3  # too little bias puts an item into the results of others, which is the worse fault
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """linear . row + squares . x^2 + products . x e + errors . e + the terms in one number each."""
+
+    linear: Floats  # (the sample's rank,)
+    squares: Floats
+    products: Floats
+    errors: Floats
+    outside: float
+    squared_error: float
+    error: float
+
+
+class Terms:
+    """The terms to blend: `of` gives their values, and `polynomial` their blend as the device computes it."""
+
+    def __init__(self, sample: Sample, points: Floats, queries: Queries, query_mean: Floats) -> None:
+        rank, queries = points.shape[1], queries[:LINE_QUERIES]
+        wanted, asking = points[queries.truth], queries.points[:, :rank]
+        wanted_mean = wanted.mean(axis=(0, 1))
+        wanted -= wanted_mean
+        self.slopes = (wanted.mean(axis=1) * asking).mean(axis=0) / ((wanted**2).mean(axis=(0, 1)) + 1e-12)
+        self.intercepts = asking.mean(axis=0) - self.slopes * wanted_mean
+        is_dot = sample.metric == "dot"
+        toward_origin = -sample.centre / sample.scale @ sample.basis * is_dot
+        self.directions = np.array([toward_origin, np.r_[self.intercepts * 0, query_mean[rank:]]], np.float32)
+        self.points = points
+        self.outside = np.maximum(sample.squares - _dots(points, points), 0)
+        squares = points**2 @ np.array([self.slopes**0, self.slopes, self.slopes**2]).T
+        self._fixed = np.c_[sample.rows @ self.directions.T, self.outside, squares]
+        # The plain bias: |b D|^2 / 2 = (|x|^2 - 2 x . e + |e|^2) / 2, or -centre . x under the dot metric.
+        self.plain = np.float32([1] + [0] * 10 if is_dot else [0, 0, 0.25, 0.5, 0, 0, -1, 0, 0, 0.5, 0])
+
+    def of(self, errors: Floats) -> Floats:
+        """(rows, terms)."""
+        products = (self.points * errors) @ np.array([self.slopes**0, self.slopes]).T
+        squared = _dots(errors, errors)
+        return np.c_[self._fixed, products, errors @ self.intercepts, squared, np.sqrt(squared)]
+
+    def polynomial(self, blend: Floats) -> Polynomial:
+        powers = self.slopes.astype(np.float64) ** np.arange(3)[:, None]
+        squares, products, errors = blend[3:6] @ powers, blend[6:8] @ powers[:2], blend[8] * self.intercepts
+        return Polynomial(
+            blend[:2] @ self.directions, squares, products, errors, blend[2], blend[9], blend[10]
+        )
+
+
+@dataclass(frozen=True)
+class Levels:
+    bits: int
+    low: float
+    step: float
+
+    def rounded(self, bias: Floats) -> Floats:
+        return self.low + np.clip(np.rint((bias - self.low) / self.step), 0, 2**self.bits - 1) * self.step
+
+
+def fit_levels(bias: Floats, bits: int) -> Levels:
+    """The even levels with the least squared error."""
+    lows, highs = np.quantile(bias, [TAILS, 1 - np.array(TAILS)]).tolist()
+
+    def cost(levels: Levels) -> float:
+        errors = levels.rounded(bias) - bias
+        overflows = np.minimum(errors + levels.step / 2, 0)
+        return float(errors @ errors + OVERFLOW_COST * overflows @ overflows)
+
+    choices = (Levels(bits, low, max(high - low, 1e-6) / (2**bits - 1)) for low in lows for high in highs)
+    return min(choices, key=cost)
+
+
+def linear_part(bias: Floats, codes: Floats) -> Floats:
+    """The part of the bias that is linear in the signs. The query's offset carries it, at no cost in bits."""
+    mean = codes.mean(axis=0)
+    gram = codes.T @ codes - len(codes) * np.outer(mean, mean) + np.eye(len(mean)) * (1 + 1e-4 * len(codes))
+    return np.linalg.solve(gram, (bias - bias.mean()) @ codes).astype(np.float32)
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ij,ij->i", left, right)
