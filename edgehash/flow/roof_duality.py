@@ -32,7 +32,15 @@ def label(first: Indices, head: Indices, weight: Integers, unary: Integers) -> L
 @kernel
 def label_rest(first: Indices, head: Indices, weight: Integers, unary: Integers, labels: Labels) -> None:
     """Label in place what can be proved of the UNLABELLED variables, with the others held as they are."""
-    free = np.flatnonzero(labels == UNLABELLED)
+    label_only(first, head, weight, unary, labels, np.flatnonzero(labels == UNLABELLED))
+
+
+@kernel
+def label_only(
+    first: Indices, head: Indices, weight: Integers, unary: Integers, labels: Labels, free: Integers
+) -> None:
+    """Solve for the `free` variables in place. All others must have a label, which is held."""
+    labels[free] = UNLABELLED
     field = np.empty(len(unary), np.int64)
     free = label_dominated(first, head, weight, unary, labels, free, field)
     if len(free) == 0:

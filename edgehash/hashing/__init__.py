@@ -1,0 +1,1 @@
+"""Learning binary codes: the estimators, and the objectives behind them."""

@@ -1,0 +1,76 @@
+"""What an estimator is given, as checked rows that are read a batch at a time."""
+
+from typing import Any, cast
+
+import numpy as np
+from sklearn.utils import check_array
+
+from device_sim.encoder import MAX_DIMENSIONS, Metric
+from device_sim.errors import InputError
+from edgehash.data.vectors import SparseRows, Vectors, as_vectors, batches, take
+
+
+class LazyRows:
+    """A DataFrame, an HDF5 dataset or the like, whose rows become an array only when they are asked for."""
+
+    def __init__(self, table: Any) -> None:
+        self.rows = getattr(table, "iloc", table)
+        self.shape = tuple(table.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        if isinstance(rows, slice):
+            return cast(np.ndarray, as_vectors(self.rows[rows], "X"))
+        ascending, places = np.unique(rows, return_inverse=True)
+        return as_vectors(self.rows[ascending], "X")[places]
+
+
+def checked_vectors(values: Any, metric: Metric, name: str = "X") -> Vectors:
+    """A (rows, dimensions) table whose every row is finite and, under cosine, not zero. Nothing is copied."""
+    if isinstance(values, SparseRows) or hasattr(values, "tocsr"):
+        vectors = as_vectors(values, name)
+    elif _is_lazy(values):
+        vectors = cast(Vectors, LazyRows(values))
+    else:
+        vectors = as_vectors(_as_table(values, name), name)
+    if vectors.shape[1] > MAX_DIMENSIONS:
+        raise InputError(f"{name} has {vectors.shape[1]:,} dimensions; the limit is {MAX_DIMENSIONS:,}")
+    check_rows(vectors, metric)
+    return vectors
+
+
+def check_rows(vectors: Vectors, metric: Metric) -> None:
+    """Refuse a row that is not finite, or that has no cosine, by its number."""
+    if isinstance(vectors, SparseRows):  # from the stored values: the zeros may be a thousand times as many
+        largest = abs(vectors.matrix).max(axis=1).toarray().ravel() if len(vectors) else np.empty(0)
+        take(vectors, np.flatnonzero(~(largest <= np.finfo(np.float32).max))[:1])
+        if metric == "cosine":
+            _refuse_zeros(largest.astype(np.float32) != 0, 0)
+        return
+    row = 0
+    for batch in batches(vectors):
+        if metric == "cosine":
+            _refuse_zeros(batch.any(axis=1), row)
+        row += len(batch)
+
+
+def _refuse_zeros(has_direction: Any, first_row: int) -> None:
+    if not has_direction.all():
+        raise InputError(f"row {first_row + has_direction.argmin()} is a zero vector, which has no cosine")
+
+
+def _is_lazy(values: Any) -> bool:
+    shape = getattr(values, "shape", ())
+    return not isinstance(values, np.ndarray) and len(shape) == 2 and hasattr(values, "__getitem__")
+
+
+def _as_table(values: Any, name: str) -> Any:
+    """scikit-learn's checks of shape and type, in the words that its users know."""
+    if np.ma.isMaskedArray(values) and values.ndim == 2:
+        return values
+    try:
+        return check_array(values, ensure_all_finite=False, ensure_min_samples=0, input_name=name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
