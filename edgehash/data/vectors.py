@@ -89,7 +89,7 @@ def _checked(values: NDArray[Any], row_numbers: Any) -> NDArray[np.float32]:
         row, column = np.argwhere(~finite)[0]
         raise InputError(
             f"row {row_numbers[row]} holds {values[row, column]} in column {column}; "
-            "vectors must be finite float32 numbers"
+            "vectors must be finite float32 numbers, not NaN or infinity"
         )
     return floats
 
