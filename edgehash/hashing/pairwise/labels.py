@@ -47,7 +47,7 @@ def class_numbers(labels: Any, rows: int) -> Classes:
 
 
 def rows_with_classmates(classes: Classes, limit: int, rng: Generator) -> NDArray[np.intp]:
-    """Up to `limit` rows, ascending. They are drawn two of a class at a time, so small classes keep a pair."""
+    """Up to `limit` rows, ascending. Two of a class are drawn at a time, so small classes keep a pair."""
     by_class = np.lexsort((rng.random(len(classes)), classes))
     place = np.arange(len(classes)) - np.searchsorted(classes[by_class], classes[by_class])
     couple = np.cumsum(place % 2 == 0) - 1

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array, issparse
 
@@ -15,6 +16,7 @@ from edgehash.hashing.workers import spans
 MAX_DENSE_ROWS = 32_768  # a 4 GB target
 LARGEST_VALUE = 1e100
 TOLERANCE = 1e-4  # for the rounding errors of whatever computed the matrix
+NEIGHBORLY = 0.4  # pairs that differ in a smaller share of the starting bits are taken for neighbours
 
 Rows = Callable[[slice], NDArray[np.floating]]  # some rows of a matrix, so that it is never copied whole
 
@@ -100,13 +102,23 @@ def complete_pairs(distances: Rows, size: int, bits: int, scale: float | None) -
     return Pairs(np.arange(size + 1, dtype=np.int64) * size, np.empty(0, np.int32), targets.ravel())
 
 
-def known_pairs(distances: csr_array, start: Codes, scale: float | None) -> Pairs:
-    """The known pairs. They may all be neighbours, so their mean target is their mean in the start's codes."""
-    bits, ends = start.shape[1], distances.tocoo()
-    every = slice(None, None, 1 + ends.nnz // 50_000)
-    hamming = np.mean(start[ends.row[every]] != start[ends.col[every]]) * bits
-    targets = _fixed_point(distances.data, scale or _scale(max(hamming, bits / 8), ends.data.mean()), bits)
-    return Pairs(distances.indptr.astype(np.int64), distances.indices.astype(np.int32), targets)
+def known_pairs(distances: csr_array, start: Codes, scale: float | None, rng: Generator) -> Pairs:
+    """The known pairs. Unless `scale` is given, their mean target is their mean distance in `start`.
+
+    A low mean shows that they are neighbours. Nothing would then keep the other items apart, so as many
+    unknown pairs are drawn at random, with the target bits / 2.
+    """
+    (size, bits), known = start.shape, distances.tocoo()
+    every = slice(None, None, 1 + known.nnz // 20_000)
+    share = float(np.mean(start[known.row[every]] != start[known.col[every]]))
+    targets = _fixed_point(known.data, scale or _scale(max(share, 1 / 8) * bits, known.data.mean()), bits)
+    keys = known.row.astype(np.int64) * size + known.col
+    if scale is None and share < NEIGHBORLY:
+        one, other = rng.integers(size, size=(2, known.nnz // 2))
+        drawn = np.r_[one * size + other, other * size + one][np.tile(one != other, 2)]
+        keys, first = np.unique(np.r_[keys, drawn], return_index=True)  # a known pair comes first
+        targets = np.r_[targets, np.full(len(drawn), bits * UNIT // 2, np.int32)][first]
+    return Pairs(np.searchsorted(keys, np.arange(size + 1) * size), (keys % size).astype(np.int32), targets)
 
 
 def _row_spans(size: int) -> list[slice]:

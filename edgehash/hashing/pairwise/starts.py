@@ -1,5 +1,8 @@
 """Codes for the cuts to start from: random hyperplanes, and one rival that moves all the bits at once."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array
@@ -8,6 +11,7 @@ from scipy.special import expit
 from device_sim.encoder import Floats
 from edgehash.hashing.pairwise.weights import UNIT, Codes, Pairs
 from edgehash.hashing.workers import spans
+from edgehash.jit import kernel
 
 POWER_STEPS, OVERSAMPLING = 3, 16
 DIFFUSION_STEPS = 16
@@ -47,19 +51,39 @@ def diffused_hyperplanes(distances: csr_array, bits: int, rng: Generator) -> Cod
 
 
 def relaxed_codes(pairs: Pairs, codes: Codes, rng: Generator) -> Codes:
-    """The signs of S after descending |Z Z' - S S'|^2 from `codes`, with S anywhere in [-1, 1].
+    """The signs of S after descending |bits - 2A - S S'|^2 from `codes`, with S anywhere in [-1, 1].
 
     Bit-by-bit moves stall where several bits each hold a mixture of the right ones, since mending one alone
     raises the energy. Inside the box they can turn together.
     """
     bits = codes.shape[1]
-    points = spectral_points(pairs, bits, rng)
-    points *= np.sqrt(bits * len(points) / np.sum(points**2))  # as long as a code, on average
-    step = STEP / np.linalg.norm(points.T @ points, 2)
+    if pairs.is_complete:
+        downhill, work = _low_rank_downhill(spectral_points(pairs, bits, rng), bits), codes.size * bits
+    else:
+        downhill, work = partial(_known_pairs_downhill, pairs), pairs.size * bits
     signs, velocity = codes - np.float32(0.5), np.zeros(codes.shape, np.float32)
-    for _ in range(np.clip(RELAXATION_WORK // (codes.size * bits), 30, 1000)):
-        velocity *= MOMENTUM
-        velocity += points @ (step * (points.T @ signs)) - signs @ (step * (signs.T @ signs))
-        moved = np.clip(signs + velocity, -1, 1)
+    for _ in range(np.clip(RELAXATION_WORK // work, 30, 1000)):
+        moved = np.clip(signs + MOMENTUM * velocity + STEP * downhill(signs), -1, 1)
         signs, velocity = moved, moved - signs
     return (signs > 0).astype(np.uint8)
+
+
+def _low_rank_downhill(points: Floats, bits: int) -> Callable[[Floats], Floats]:
+    points = points * np.sqrt(bits * len(points) / np.sum(points**2))  # as long as a code, on average
+    curvature = np.linalg.norm(points.T @ points, 2)
+    return lambda signs: points @ (points.T @ signs / curvature) - signs @ (signs.T @ signs / curvature)
+
+
+@kernel
+def _known_pairs_downhill(pairs: Pairs, signs: Floats) -> Floats:
+    downhill, bits = np.zeros_like(signs), signs.shape[1]
+    for row in range(len(signs)):
+        curvature, own, total = 1.0, signs[row], downhill[row]
+        for arc in range(pairs.starts[row], pairs.starts[row + 1]):
+            wanted, other = bits - 2 / UNIT * pairs.targets[arc], signs[pairs.partners[arc]]
+            error = np.float32(wanted - np.dot(own, other))
+            for bit in range(bits):
+                total[bit] += error * other[bit]
+            curvature += 1 + wanted**2 / bits
+        total /= curvature
+    return downhill

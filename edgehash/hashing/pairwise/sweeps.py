@@ -45,7 +45,7 @@ def minimise(
             for _ in range(MAX_SWEEPS):
                 swept = sweep(pairs, codes, norm, p, alpha)
                 is_restart = False
-                if len(history) == 1 and pairs.is_complete:
+                if len(history) == 1:
                     rival = sweep(pairs, relaxed_codes(pairs, codes, rng), norm, p, alpha)
                     if is_restart := rival.energy < swept.energy:
                         swept = rival

@@ -65,9 +65,11 @@ def pack(codes: Codes) -> Words:
     return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u4").T.copy()
 
 
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
+def _popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+popcount: Any = intrinsic(_popcount)
 
 
 @kernel
@@ -144,7 +146,7 @@ def pull_on_rows(pairs: Pairs, words: Words, norm: Norm, signs: Int32s) -> Int64
     """weights @ signs. Flipping row i alone raises the cut by signs[i] times its pull."""
     pull, space = np.zeros(len(signs), np.int64), np.empty(len(signs), np.int32)
     for row in range(len(signs)):
-        total = 0
+        total = np.int64(0)
         if len(pairs.partners):
             partners = pairs.partners[pairs.starts[row] :]
             for k, weight in enumerate(row_weights(pairs, words, norm, row, space)):

@@ -1,0 +1,52 @@
+"""Training 2,000 rows at 64 bits, against the paper's one dense QPBO a bit in thinqpbo. One thread each."""
+
+import numpy as np
+import thinqpbo
+from sklearn.metrics import euclidean_distances
+
+from benchmarks.common import arguments, load, table, timed
+from edgehash.hashing.pairwise.energies import cut_weights, wanted_agreement
+from edgehash.hashing.pairwise.train import train_pairwise
+
+ROWS, BITS, ALPHA = 2000, 64, 0.1
+TIMED_BITS = 3  # the rest are taken to cost the same, since the paper's form takes minutes in all
+
+
+def dense_solve(weights, *, is_symmetric):
+    """(seconds in `solve`, share labelled) for equation (16), in either of two equivalent forms.
+
+    The paper's (17) has unary terms and a cost for two ones. Folding both into the cut weights leaves a
+    network through which nothing flows, so `solve` returns as soon as it has built it.
+    """
+    one, other = np.triu_indices(ROWS, 1)
+    pair_cost = 4 * ALPHA / ROWS**2
+    apart, both = 2 * weights[one, other] - is_symmetric * pair_cost / 2, (not is_symmetric) * pair_cost
+    solver = thinqpbo.QPBODouble(ROWS, len(one))
+    solver.add_node(ROWS)
+    for i, j, cost in zip(one.tolist(), other.tolist(), apart.tolist(), strict=True):
+        solver.add_pairwise_term(i, j, 0, cost, cost, both)
+    for i in range(ROWS):
+        solver.add_unary_term(i, 0, -both * (ROWS - 1) / 2)
+    return timed(solver.solve)[1], np.mean([solver.get_label(i) >= 0 for i in range(ROWS)])
+
+
+def main(data, publish):
+    vectors = load(data, "mnist")[0][:ROWS]
+    runs = [timed(lambda: train_pairwise(vectors, bits=BITS, n_jobs=1)) for _ in range(3)]
+    result, ours = min(runs, key=lambda run: run[1])
+    labelled = np.mean([row["labelled"] for row in result.history])
+    rows = [("edgehash: target, all sweeps and classifiers", f"{ours:.1f}", "1", f"{labelled:.0%}")]
+
+    target = euclidean_distances(vectors)
+    target *= BITS / 2 / target.mean()
+    graphs = [cut_weights(wanted_agreement(target, result.start, bit), 2) for bit in range(TIMED_BITS)]
+    for form, is_symmetric in ("the paper's graph (17)", False), ("the same energy with no flow", True):
+        seconds, labelled = np.mean([dense_solve(graph, is_symmetric=is_symmetric) for graph in graphs], 0)
+        figures = f"{BITS * seconds:.1f}", f"{BITS * seconds / ours:.1f}", f"{labelled:.0%}"
+        rows.append((f"thinqpbo `solve`, one sweep: {form}", *figures))
+    table("paper-speed", ("Procedure", "Seconds", "Times edgehash's", "Labelled"), rows, publish=publish)
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__).parse_args()
+    main(options.data, options.publish)
