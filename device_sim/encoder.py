@@ -45,8 +45,9 @@ Step = Affine | Normalize
 class Quantiser:
     """What weighted scoring needs to encode an item, and to turn a query into bit planes."""
 
-    parameters: Floats  # flat; kernel/quantise.py lays it out
+    parameters: NDArray[np.uint8]  # kernel/quantise.py lays them out
     rank: int
+    regions: int
     bias_bits: int
     bias_low: float  # bias = bias_low + level * bias_step
     bias_step: float

@@ -1,0 +1,104 @@
+"""The layout of the index file and the journal, shared by Python and the kernel. docs/format.md explains it.
+
+Everything is little-endian.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+VERSION = 1
+INDEX_MAGIC = int.from_bytes(b"EDGEHASH", "little")
+RECORD_MAGIC = int.from_bytes(b"EHJOURN1", "little")
+
+INDEX_FILE = "index.bin"
+ENCODER_FILE = "encoder.onnx"
+MANIFEST_FILE = "manifest.json"
+JOURNAL_FILE = "journal.bin"
+
+BLOCK = 64  # codes that are stored together, word by word
+ALIGNMENT = 64
+CHECKSUM_BLOCK = 4096
+FLOAT_LANES = 16  # stored matrix rows are padded to a multiple of this
+
+MAX_ITEMS = 1_000_000_000
+MAX_PARTITIONS = 1 << 20
+MAX_STEPS = 64
+MAX_SHORTLIST = 1000
+MAX_TEXT = 65_535  # bytes of one id, group or payload
+
+METRICS = ("euclidean", "cosine", "dot")
+EUCLIDEAN, COSINE, DOT = range(3)
+NORMALIZE, SCALE, MATRIX = range(3)  # kinds of encoder step
+
+
+class Section(IntEnum):
+    # The model, which compaction copies.
+    STEPS = 0
+    WEIGHTS = 1
+    QUANTISER = 2
+    CURVE = 3
+    SELF_TEST = 4
+    EMBEDDER = 5
+    CENTRES = 6
+    # The items.
+    CODES = 7
+    PARTITION_STARTS = 8
+    RANK_LOW = 9
+    RANK_HIGH = 10
+    RANK_SAMPLES = 11
+    ID_STARTS = 12
+    ID_VALUES = 13
+    ID_TEXT = 14
+    GROUP_STARTS = 15
+    GROUP_VALUES = 16
+    GROUP_TEXT = 17
+    PAYLOAD_STARTS = 18
+    PAYLOAD_VALUES = 19
+    PAYLOAD_TEXT = 20
+    VECTORS = 21
+    CHECKSUMS = 22
+
+
+SECTIONS = len(Section)
+
+
+def fields(kind: str, names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names.split()]
+
+
+# An array of `count` values of `width` bits each, packed into whole words.
+SECTION = np.dtype(fields("<i8", "offset count width"))
+
+HEADER_FIELDS = [
+    *fields("<i8", "magic version"),
+    ("identity", "<i8"),  # the checksum of the rest of the header, and so of the whole file
+    *fields("<i8", "body_checksum size encoder_checksum"),
+    *fields("<i8", "origin parent parent_journal"),  # what a compacted file descends from
+    *fields("<i8", "count next_id added storage_limit"),
+    *fields("<i4", "text_ids metric bits dimensions features"),
+    *fields("<i4", "bias_bits planes rank"),  # planes is 0 under Hamming scoring
+    *fields("<i4", "regions partitions probes shortlist"),
+    *fields("<f4", "bias_low bias_step clip"),
+    *fields("<f4", "usual_length usual_length_spread usual_share usual_share_spread unused"),
+    *fields("<f8", "added_length added_share"),  # sums over the added items, to measure drift
+]
+HEADER = np.dtype([*HEADER_FIELDS, ("sections", SECTION, SECTIONS)])
+SECTIONS_AT = np.dtype(HEADER_FIELDS).itemsize
+IDENTITY_END = 24
+HEADER_BYTES = HEADER.itemsize
+SECTION_BYTES = SECTION.itemsize
+
+# A journal record is a head, `count` entries, and a last word that gives the record's own offset.
+RECORD = np.dtype(
+    [
+        *fields("<i8", "magic base size next_id count body_checksum head_checksum"),
+    ]
+)
+RECORD_BYTES = RECORD.itemsize
+# An entry is this, then the encoded item unless it is a removal, then the id, group and payload texts.
+ENTRY = np.dtype([("number", "<i8"), *fields("<i4", "is_removal id_length group_length payload_length")])
+ENTRY_BYTES = ENTRY.itemsize
+# An encoded item is this, then its code, then its compact vector if the bundle reranks.
+ENCODED = np.dtype([*fields("<i4", "partition reserved"), *fields("<f4", "length share")])
+ENCODED_BYTES = ENCODED.itemsize

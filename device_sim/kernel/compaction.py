@@ -1,0 +1,267 @@
+"""Merging the file's live items with the journal's into a new file, in one sweep for columns and one for codes.
+
+The workspace is a few bytes for each journal item and half a bit for each of the file's. Export builds a new
+bundle this way too, from an empty file and a journal of all its items.
+"""
+
+import numpy as np
+
+from device_sim.abi import IDS, PAYLOADS, Status
+from device_sim.format import ALIGNMENT, BLOCK, ENTRY_BYTES, HEADER_BYTES, SECTIONS, Section, fields
+from device_sim.kernel.columns import journal_entry, rank_of, value_of
+from device_sim.kernel.handle import (
+    header_at,
+    index_at,
+    is_dead,
+    item_limit,
+    section,
+    section_bytes,
+    unless_damaged,
+    verified_section,
+)
+from device_sim.kernel.heap import ITEM_BITS, sort
+from device_sim.kernel.memory import (
+    Address,
+    Struct,
+    address_of,
+    bit_length,
+    clear,
+    copy,
+    function,
+    inline,
+    ints,
+    low_bits,
+    popcount,
+    round_up,
+    structure,
+    words,
+    words_for,
+)
+from device_sim.kernel.opening import checksum_blocks, seal
+from device_sim.kernel.replay import encoded_at
+from device_sim.kernel.slots import (
+    BLOCK_WORD_BYTES,
+    buckets_a_partition,
+    item_in,
+    partition_slots,
+    slot_offset,
+    vector_of,
+    verified_codes,
+)
+from device_sim.kernel.writing import (
+    COLUMN_BYTES,
+    column_at,
+    measure_value,
+    put,
+    shape,
+    shape_column,
+    write_value,
+)
+
+# The new header and the three columns' states follow it.
+PLAN = np.dtype(
+    [
+        (
+            "arrivals",
+            "<i8",
+        ),  # the journal's live items in order of id, each as `place in the file << 32 | item`
+        ("count", "<i8"),
+        ("dead_before", "<i8"),  # for each block of the file's items
+        ("first", "<i8"),  # for each partition: its first arrival
+        ("following", "<i8"),  # for each arrival: the next in its partition
+        *fields("<i8", "header columns slot"),
+    ]
+)
+PLAN_BYTES = PLAN.itemsize
+FIXED_BYTES = PLAN_BYTES + HEADER_BYTES + 3 * COLUMN_BYTES
+_plan_at = structure(PLAN)
+
+
+@function
+def compaction_workspace_size(handle: Address) -> int:
+    index = index_at(handle)
+    numbers = words_for(index.count) + 1 + max(index.partitions, 1) + index.journal_count
+    return FIXED_BYTES + 8 * index.journal_count + round_up(4 * numbers, 8)
+
+
+@function
+def _order_arrivals(index: Struct, plan: Struct) -> None:
+    arrivals = words(plan.arrivals)
+    for item in range(index.count, item_limit(index)):
+        if not is_dead(index, item):
+            arrivals[plan.count] = item
+            plan.count += 1
+    sort(index, arrivals, plan.count, True)
+    place = 0
+    for arrival in range(plan.count):
+        place = max(place, rank_of(index, value_of(index, IDS, arrivals[arrival])))
+        arrivals[arrival] |= place << 32
+
+    for partition in range(max(index.partitions, 1)):
+        ints(plan.first)[partition] = plan.count
+    for arrival in range(plan.count - 1, -1, -1):
+        encoded = encoded_at(address_of(journal_entry(index, arrivals[arrival] & ITEM_BITS)) + ENTRY_BYTES)
+        ints(plan.following)[arrival] = ints(plan.first)[encoded.partition]
+        ints(plan.first)[encoded.partition] = arrival
+    if index.dead:
+        for block in range(index.count >> 6):
+            ints(plan.dead_before)[block + 1] = ints(plan.dead_before)[block] + popcount(
+                words(index.dead)[block]
+            )
+
+
+@function
+def _sweep_columns(index: Struct, plan: Struct, out: Address) -> None:
+    """Visit the live items in order of id: to measure them if `out` is 0, or else to write them."""
+    stored = arrival = rank = 0
+    while stored < index.count or arrival < plan.count:
+        item = stored
+        if arrival < plan.count and words(plan.arrivals)[arrival] >> 32 <= stored:
+            item, arrival = words(plan.arrivals)[arrival] & ITEM_BITS, arrival + 1
+        else:
+            stored += 1
+        if is_dead(index, item):
+            continue
+        for which in range(PAYLOADS + 1):
+            column, value = column_at(plan.columns + which * COLUMN_BYTES), value_of(index, which, item)
+            if out:
+                write_value(header_at(out), which, column, rank, value)
+            else:
+                measure_value(column, rank, value)
+        if out and index.shortlist:
+            vectors = out + section(header_at(out), Section.VECTORS).offset
+            copy(vectors + rank * index.vector_bytes, vector_of(index, item), index.vector_bytes)
+        rank += 1
+
+
+@function
+def _lay_out(index: Struct, plan: Struct, header: Struct) -> None:
+    copy(address_of(header), address_of(index), HEADER_BYTES)
+    header.origin, header.parent = index.origin or index.identity, index.identity
+    header.count = count = index.live
+    header.added = index.added if count else 0
+    if count == 0:
+        header.added_length = header.added_share = 0
+    for which in range(Section.CODES.value, SECTIONS):
+        shape(section(header, which), 0, 0)
+    shape(section(header, Section.CODES), round_up(count, BLOCK) * index.words, 64)
+    shape(section(header, Section.VECTORS), count * index.vector_bytes, 8)
+    for which in range(PAYLOADS + 1):
+        shape_column(header, which, column_at(plan.columns + which * COLUMN_BYTES))
+    if index.partitions:
+        shape(section(header, Section.PARTITION_STARTS), index.partitions + 1, bit_length(count))
+        shape(section(header, Section.RANK_LOW), count, bit_length(index.partitions - 1))
+        positions = count + index.partitions * buckets_a_partition(header)
+        shape(section(header, Section.RANK_HIGH), words_for(positions), 64)
+        shape(section(header, Section.RANK_SAMPLES), words_for(count), bit_length(positions))
+
+    header.size = HEADER_BYTES
+    for which in range(SECTIONS):
+        part = section(header, which)
+        part.offset = round_up(header.size, ALIGNMENT)
+        if which == Section.CHECKSUMS:
+            shape(part, checksum_blocks(part.offset), 32)
+        header.size = part.offset + section_bytes(part)
+
+
+@function
+def plan_compaction(handle: Address, workspace: Address, size: int) -> int:
+    """Return the new file's size."""
+    index, plan = index_at(handle), _plan_at(workspace)
+    if size < compaction_workspace_size(handle):
+        return Status.SMALL_BUFFER.value
+    clear(workspace, compaction_workspace_size(handle))
+    plan.header = workspace + PLAN_BYTES
+    plan.columns, plan.arrivals = plan.header + HEADER_BYTES, workspace + FIXED_BYTES
+    plan.dead_before = plan.arrivals + 8 * index.journal_count
+    plan.first = plan.dead_before + 4 * (words_for(index.count) + 1)
+    plan.following = plan.first + 4 * max(index.partitions, 1)
+
+    _order_arrivals(index, plan)
+    _sweep_columns(index, plan, 0)
+    if 0 < column_at(plan.columns).numbers < index.live:
+        return Status.WRONG_ID_KIND.value
+    header = header_at(plan.header)
+    _lay_out(index, plan, header)
+    header.parent_journal = index.journal_size
+    return unless_damaged(index, header.size)
+
+
+@inline
+def _live_before(index: Struct, plan: Struct, item: int) -> int:
+    if index.dead == 0:
+        return item
+    return (
+        item
+        - ints(plan.dead_before)[item >> 6]
+        - popcount(words(index.dead)[item >> 6] & low_bits(item & 63))
+    )
+
+
+@function
+def _arrivals_before(plan: Struct, item: int) -> int:
+    low, high = 0, plan.count
+    while low < high:
+        middle = low + high >> 1
+        low, high = (middle + 1, high) if words(plan.arrivals)[middle] >> 32 <= item else (low, middle)
+    return low
+
+
+@function
+def _append_code(
+    index: Struct, plan: Struct, header: Struct, partition: int, rank: int, code: Address
+) -> None:
+    slot, plan.slot = plan.slot, plan.slot + 1
+    if slot >= header.count:
+        return
+    target = address_of(header) + section(header, Section.CODES).offset + slot_offset(index, slot)
+    for at in range(0, index.words * BLOCK_WORD_BYTES, BLOCK_WORD_BYTES):
+        words(target + at)[0] = words(code + at)[0]
+    if index.partitions:
+        low = section(header, Section.RANK_LOW)
+        position = partition * buckets_a_partition(header) + (rank >> low.width) + slot
+        put(header, low, slot, rank)
+        put(header, section(header, Section.RANK_HIGH), position >> 6, 1 << (position & 63))
+        if slot & 63 == 0:
+            put(header, section(header, Section.RANK_SAMPLES), slot >> 6, position)
+
+
+@function
+def _merge_partition(index: Struct, plan: Struct, header: Struct, partition: int) -> None:
+    slot, stop = partition_slots(index, partition)
+    codes, arrival = verified_codes(index, slot, stop), np.int64(ints(plan.first)[partition])
+    while slot < stop or arrival < plan.count:
+        item = item_in(index, slot) if slot < stop else index.count
+        if arrival < plan.count and words(plan.arrivals)[arrival] >> 32 <= item:
+            key = words(plan.arrivals)[arrival]
+            code = index.journal_codes + slot_offset(index, (key & ITEM_BITS) - index.count)
+            _append_code(index, plan, header, partition, _live_before(index, plan, key >> 32) + arrival, code)
+            arrival = np.int64(ints(plan.following)[arrival])
+        else:
+            if not is_dead(index, item):
+                rank = _live_before(index, plan, item) + _arrivals_before(plan, item)
+                _append_code(index, plan, header, partition, rank, codes + slot_offset(index, slot))
+            slot += 1
+    put(header, section(header, Section.PARTITION_STARTS), partition + 1, plan.slot)
+
+
+@function
+def compact(handle: Address, workspace: Address, out: Address, size: int) -> int:
+    """Write the file that `plan_compaction` has just planned in this workspace."""
+    index, plan, header = index_at(handle), _plan_at(workspace), header_at(out)
+    if size != header_at(plan.header).size or plan.slot:
+        return Status.BAD_ARGUMENT.value
+    clear(out, size)
+    copy(out, plan.header, HEADER_BYTES)
+    for which in range(Section.CODES.value):
+        copy(
+            out + section(header, which).offset,
+            verified_section(index, which),
+            section_bytes(section(header, which)),
+        )
+    _sweep_columns(index, plan, out)
+    for partition in range(max(index.partitions, 1)):
+        _merge_partition(index, plan, header, partition)
+    if index.damaged or plan.slot != header.count:
+        return Status.DAMAGED.value
+    return seal(out, size)

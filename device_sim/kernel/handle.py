@@ -1,0 +1,136 @@
+"""An open index, and checked reads of its file.
+
+Blocks are verified when first read. A failed check, or a position out of range, marks the index damaged and
+yields a harmless value; entry points look at the mark before they return.
+"""
+
+import numpy as np
+
+from device_sim.abi import Status
+from device_sim.format import (
+    CHECKSUM_BLOCK,
+    HEADER,
+    HEADER_BYTES,
+    HEADER_FIELDS,
+    SECTION,
+    SECTION_BYTES,
+    SECTIONS_AT,
+    Section,
+    fields,
+)
+from device_sim.kernel.checksum import xxh64
+from device_sim.kernel.memory import (
+    Address,
+    Struct,
+    address_of,
+    function,
+    has_bit,
+    inline,
+    ints,
+    low_bits,
+    octets,
+    shift_down,
+    structure,
+    words,
+    words_for,
+)
+
+# The header's copy comes first. A byte for each checksum block follows, set once it is verified.
+INDEX = np.dtype(
+    [
+        *HEADER_FIELDS,
+        ("sections", "u1", HEADER.itemsize - SECTIONS_AT),
+        *fields("<i8", "file damaged words signs widest projection vector_bytes encoded_bytes"),
+        *fields("<i8", "live journal journal_size journal_length journal_count"),
+        *fields("<i8", "overlay overlay_size capacity dead journal_codes entries id_table"),
+    ]
+)
+INDEX_BYTES = INDEX.itemsize
+CHECKSUM_SHIFT = CHECKSUM_BLOCK.bit_length() - 1
+
+index_at = structure(INDEX)
+header_at = index_at  # over a file, where only the header's fields are valid
+_section_at = structure(SECTION)
+
+
+@inline
+def section(header: Struct, which: int) -> Struct:
+    return _section_at(address_of(header) + SECTIONS_AT + SECTION_BYTES * which)
+
+
+@inline
+def section_bytes(part: Struct) -> int:
+    return 8 * words_for(part.count * part.width)
+
+
+@function
+def block_checksum(file: Address, body_end: int, block: int) -> np.int32:
+    start = max(block << CHECKSUM_SHIFT, HEADER_BYTES)
+    return np.int32(xxh64(file + start, min(block + 1 << CHECKSUM_SHIFT, body_end) - start, block))
+
+
+@function
+def _verify_block(index: Struct, block: int) -> None:
+    body_end = section(index, Section.CHECKSUMS).offset
+    if block_checksum(index.file, body_end, block) == ints(index.file + body_end)[block]:
+        octets(address_of(index) + INDEX_BYTES)[block] = 1  # threads may race, but all write the same
+    else:
+        index.damaged = 1
+
+
+@function
+def verified(index: Struct, offset: int, size: int) -> Address:
+    """The address of a range that lies within a section."""
+    if size > 0:
+        for block in range(offset >> CHECKSUM_SHIFT, (offset + size - 1 >> CHECKSUM_SHIFT) + 1):
+            if not octets(address_of(index) + INDEX_BYTES)[block]:
+                _verify_block(index, block)
+    return index.file + offset
+
+
+@inline
+def whole_section(index: Struct, which: int) -> Address:
+    """A section that every search needs: those are verified on opening."""
+    return index.file + section(index, which).offset
+
+
+@function
+def verified_section(index: Struct, which: int) -> Address:
+    return verified(index, section(index, which).offset, section_bytes(section(index, which)))
+
+
+@function
+def packed_value(index: Struct, part: Struct, position: int) -> int:
+    if not 0 <= position < part.count:
+        index.damaged = 1
+        return 0
+    if part.width == 0:
+        return 0
+    bit = position * part.width
+    straddles = (bit & 63) + part.width > 64
+    source = words(verified(index, part.offset + (bit >> 6 << 3), 16 if straddles else 8))
+    value = shift_down(source[0], bit & 63)
+    if straddles:
+        value |= source[1] << (64 - (bit & 63))
+    return value & low_bits(part.width)
+
+
+@inline
+def item_limit(index: Struct) -> int:
+    """Items are numbered by id through the file, then in order of arrival through the journal."""
+    return index.count + index.journal_count
+
+
+@inline
+def is_dead(index: Struct, item: int) -> bool:
+    return index.dead != 0 and has_bit(index.dead, item)
+
+
+@inline
+def is_live(index: Struct, item: int) -> bool:
+    return 0 <= item < item_limit(index) and not is_dead(index, item)
+
+
+@inline
+def unless_damaged(index: Struct, result: int) -> int:
+    return Status.DAMAGED.value if index.damaged else result

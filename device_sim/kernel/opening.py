@@ -1,0 +1,242 @@
+"""Sealing an index file, and opening one: after `open_index`, every section is in bounds and the right size."""
+
+import numpy as np
+
+from device_sim.abi import INFO, Status
+from device_sim.encoder import MAX_BITS, MAX_DIMENSIONS
+from device_sim.format import (
+    ALIGNMENT,
+    BLOCK,
+    CHECKSUM_BLOCK,
+    DOT,
+    ENCODED_BYTES,
+    HEADER_BYTES,
+    IDENTITY_END,
+    INDEX_MAGIC,
+    MATRIX,
+    MAX_ITEMS,
+    MAX_PARTITIONS,
+    MAX_SHORTLIST,
+    MAX_STEPS,
+    NORMALIZE,
+    SECTIONS,
+    VERSION,
+    Section,
+)
+from device_sim.kernel.checksum import xxh64
+from device_sim.kernel.handle import (
+    CHECKSUM_SHIFT,
+    INDEX_BYTES,
+    block_checksum,
+    header_at,
+    index_at,
+    item_limit,
+    section,
+    section_bytes,
+    unless_damaged,
+    verified,
+    verified_section,
+    whole_section,
+)
+from device_sim.kernel.linear import padded
+from device_sim.kernel.memory import (
+    Address,
+    Struct,
+    clear,
+    copy,
+    function,
+    inline,
+    ints,
+    is_null,
+    round_up,
+    structure,
+    words_for,
+)
+from device_sim.kernel.quantise import parameter_bytes
+
+_info_at = structure(INFO)
+
+MAX_FILE_BYTES = 1 << 46
+DRIFT_NEEDS_ITEMS = 30
+
+
+@inline
+def checksum_blocks(body_end: int) -> int:
+    return body_end + CHECKSUM_BLOCK - 1 >> CHECKSUM_SHIFT
+
+
+@function
+def _identity(file: Address) -> int:
+    return xxh64(file + IDENTITY_END, HEADER_BYTES - IDENTITY_END, 0)
+
+
+@function
+def _sections_fit(header: Struct, size: int) -> bool:
+    checksums = section(header, Section.CHECKSUMS)
+    for which in range(SECTIONS):
+        part = section(header, which)
+        end = size if which == Section.CHECKSUMS else checksums.offset
+        if not (0 <= part.count <= MAX_FILE_BYTES and 0 <= part.width <= 64 and part.offset % ALIGNMENT == 0):
+            return False
+        if not (HEADER_BYTES <= part.offset <= size and part.offset + section_bytes(part) <= end):
+            return False
+    return checksums.width == 32 and checksums.count == checksum_blocks(checksums.offset)
+
+
+@function
+def seal(file: Address, size: int) -> int:
+    """Write the checksums of a file that is otherwise complete."""
+    if size < HEADER_BYTES or not _sections_fit(header_at(file), size):
+        return Status.DAMAGED.value
+    header = header_at(file)
+    checksums = section(header, Section.CHECKSUMS)
+    for block in range(checksums.count):
+        ints(file + checksums.offset)[block] = block_checksum(file, checksums.offset, block)
+    header.body_checksum = xxh64(file + checksums.offset, 4 * checksums.count, 0)
+    header.identity = _identity(file)
+    return 0
+
+
+@function
+def _fields_fit(index: Struct) -> bool:
+    return (
+        1 <= index.bits <= MAX_BITS
+        and 0 <= index.planes <= 7
+        and 0 <= index.bias_bits <= (min(8, index.bits - 1) if index.planes else 0)
+        and 0 <= index.metric <= DOT
+        and 0 <= index.count <= MAX_ITEMS
+        and 0 <= index.added < 1 << 60
+        and 0 <= index.dimensions <= MAX_DIMENSIONS
+        and 0 <= index.features <= MAX_DIMENSIONS
+        and (index.planes == 0 or (1 <= index.rank <= min(index.features, 1024) and 1 <= index.regions <= 64))
+        and 0 <= index.probes <= index.partitions <= MAX_PARTITIONS
+        and 0 <= index.shortlist <= MAX_SHORTLIST
+        and (index.dimensions > 0 or index.features == index.planes == index.shortlist == 0)
+    )
+
+
+@function
+def _holds(index: Struct, which: int, count: int, width: int) -> bool:
+    return section(index, which).count == count and (count == 0 or section(index, which).width == width)
+
+
+@function
+def _encoder_fits(index: Struct) -> bool:
+    """Walk the steps, to learn the widest vector on the way and where the projection starts."""
+    steps = section(index, Section.STEPS).count >> 1
+    if steps > MAX_STEPS or not _holds(index, Section.STEPS, 2 * steps, 32):
+        return False
+    table = ints(whole_section(index, Section.STEPS))
+    inputs = index.widest = np.int64(index.dimensions)
+    used = 0
+    for step in range(steps):
+        kind, outputs = table[2 * step], np.int64(table[2 * step + 1])
+        if not (NORMALIZE <= kind <= MATRIX and 0 < outputs <= MAX_DIMENSIONS):
+            return False
+        if kind != MATRIX and outputs != inputs:
+            return False
+        if kind != NORMALIZE:
+            used += ((inputs if kind == MATRIX else 1) + 1) * padded(outputs)
+        inputs, index.widest = outputs, max(index.widest, outputs)
+    index.projection = whole_section(index, Section.WEIGHTS) + 4 * used
+    used += padded(inputs) + (inputs + 1) * padded(index.signs)
+    quantiser = parameter_bytes(inputs, index.signs, index.rank, index.regions) if index.planes else 0
+    return (
+        inputs == index.features
+        and _holds(index, Section.WEIGHTS, used if index.dimensions else 0, 32)
+        and _holds(index, Section.QUANTISER, quantiser, 8)
+    )
+
+
+@function
+def _items_fit(index: Struct) -> bool:
+    for text in (Section.ID_TEXT, Section.GROUP_TEXT, Section.PAYLOAD_TEXT, Section.EMBEDDER):
+        if not _holds(index, text.value, section(index, text).count, 8):
+            return False
+    return (
+        _holds(index, Section.CODES, round_up(index.count, BLOCK) * index.words, 64)
+        and _holds(index, Section.CENTRES, round_up(index.partitions, BLOCK) * index.words, 64)
+        and _holds(index, Section.VECTORS, index.count * index.vector_bytes, 8)
+        and _holds(index, Section.CURVE, index.bits + 1 if section(index, Section.CURVE).count else 0, 32)
+        and _holds(index, Section.SELF_TEST, section(index, Section.SELF_TEST).count, 32)
+        and section(index, Section.RANK_LOW).width <= 30
+    )
+
+
+@function
+def index_size(file_size: int) -> int:
+    return INDEX_BYTES + round_up(checksum_blocks(file_size), 8)
+
+
+@function
+def open_index(handle: Address, handle_size: int, file: Address, size: int) -> int:
+    if is_null(handle) or is_null(file) or handle & 7 or file & 3 or not 0 <= size <= MAX_FILE_BYTES:
+        return Status.BAD_ARGUMENT.value
+    if handle_size < index_size(size):
+        return Status.SMALL_BUFFER.value
+    clear(handle, index_size(size))
+    index, header = index_at(handle), header_at(file)
+    index.damaged = 1  # so that a caller who ignores a failure gets another, not a crash
+    if size < 16 or header.magic != INDEX_MAGIC:
+        return Status.NOT_AN_INDEX.value
+    if header.version > VERSION:
+        return Status.NEWER_VERSION.value
+    if size < HEADER_BYTES:
+        return Status.WRONG_SIZE.value
+    if header.version != VERSION or header.identity != _identity(file):
+        return Status.DAMAGED.value
+    if header.size != size:
+        return Status.WRONG_SIZE.value
+    if not _sections_fit(header, size):
+        return Status.DAMAGED.value
+
+    copy(handle, file, HEADER_BYTES)
+    if not _fields_fit(index):
+        return Status.DAMAGED.value
+    index.file, index.live = file, index.count
+    index.words, index.signs = words_for(index.bits), index.bits - index.bias_bits
+    index.vector_bytes = 4 + round_up(index.features, 4) if index.shortlist else 0
+    index.encoded_bytes = ENCODED_BYTES + 8 * index.words + round_up(index.vector_bytes, 8)
+    if not (_encoder_fits(index) and _items_fit(index)):
+        return Status.DAMAGED.value
+    index.damaged = 0
+    for which in range(Section.CODES.value):
+        if which != Section.QUANTISER:
+            verified_section(index, which)
+    return unless_damaged(index, 0)
+
+
+@function
+def verify(handle: Address) -> int:
+    index = index_at(handle)
+    verified(index, HEADER_BYTES, section(index, Section.CHECKSUMS).offset - HEADER_BYTES)
+    return unless_damaged(index, 0)
+
+
+@function
+def _drift(index: Struct) -> float:
+    """How many standard deviations of the training items the added items' averages lie from theirs."""
+    if index.added < DRIFT_NEEDS_ITEMS or not (
+        index.usual_length_spread > 0 and index.usual_share_spread > 0
+    ):
+        return 0.0
+    added = np.float64(np.int32(min(index.added, MAX_ITEMS)))
+    return max(
+        abs(index.added_length / added - index.usual_length) / index.usual_length_spread,
+        abs(index.added_share / added - index.usual_share) / index.usual_share_spread,
+    )
+
+
+@function
+def describe(handle: Address, out: Address) -> int:
+    index, info = index_at(handle), _info_at(out)
+    info.count, info.item_limit, info.added = index.live, item_limit(index), index.added
+    info.next_id, info.text_ids, info.journal_length = index.next_id, index.text_ids, index.journal_length
+    info.embedder = whole_section(index, Section.EMBEDDER)
+    info.embedder_length = section(index, Section.EMBEDDER).count
+    info.dimensions, info.metric, info.weighted = index.dimensions, index.metric, index.planes > 0
+    info.bits, info.signs, info.words = index.bits, index.signs, index.words
+    info.partitions, info.probes, info.shortlist = index.partitions, index.probes, index.shortlist
+    info.storage_limit = index.storage_limit
+    info.encoded_size, info.drift = index.encoded_bytes, _drift(index)
+    return 0

@@ -1,0 +1,137 @@
+"""Scanning a run of slots for one query, and keeping its best hits."""
+
+import numpy as np
+
+from device_sim.abi import GROUPS
+from device_sim.format import BLOCK, Section, fields
+from device_sim.kernel.columns import table_slot, value_of
+from device_sim.kernel.handle import is_dead, whole_section
+from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
+from device_sim.kernel.memory import (
+    Address,
+    Struct,
+    clear,
+    function,
+    inline,
+    ints,
+    low_bits,
+    lowest_bit,
+    round_up,
+    structure,
+    words,
+)
+from device_sim.kernel.query import NO_LIMIT, score_of
+from device_sim.kernel.screen import screen_hamming, screen_weighted
+from device_sim.kernel.slots import item_in, slot_offset
+
+FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
+
+# A word for each block of the file's slots follows, then one for each of the journal's.
+FILTER = np.dtype(fields("<i8", "identity allowed journal_blocks"))
+FILTER_BYTES = FILTER.itemsize
+filter_at = structure(FILTER)
+
+
+@inline
+def allowed_slots(index: Struct, selection: Address, place: int) -> Address:
+    return selection + FILTER_BYTES + (round_up(index.count, BLOCK) >> 3 if place == JOURNAL else 0)
+
+
+@function
+def start_collecting(query: Struct, keys: Address, keep: int, limit: int) -> None:
+    query.keys, query.keep, query.found, query.bound = keys, keep, 0, limit + 1 << 32
+
+
+@function
+def keep_best_of_groups(index: Struct, query: Struct) -> None:
+    """Sort the hits, and keep the first of each group. An item with no group is a group of its own."""
+    keys, slots, kept = words(query.keys), 2 * query.keep, 0
+    sort(index, keys, query.found, query.by_id != 0)
+    clear(query.group_table, 4 * slots)
+    for position in range(query.found):
+        item = keys[position] & ITEM_BITS
+        group = value_of(index, GROUPS, item)
+        if group[1] > 0:
+            slot = table_slot(index, query.group_table, slots, GROUPS, group)
+            if ints(query.group_table)[slot]:
+                continue
+            ints(query.group_table)[slot] = item + 1
+        keys[kept] = keys[position]
+        kept += 1
+        if kept == query.keep:
+            query.bound = keys[position]
+            break
+    query.found = kept
+
+
+@inline
+def _collect(index: Struct, query: Struct, key: int) -> None:
+    keys, by_id = words(query.keys), query.by_id != 0
+    if query.group_table:
+        keys[query.found] = key
+        query.found += 1
+        if query.found == 2 * query.keep:
+            keep_best_of_groups(index, query)
+    elif query.found == query.keep:
+        sink(index, keys, query.keep, 0, key, by_id)
+        query.bound = keys[0]
+    else:
+        keys[query.found] = key
+        query.found += 1
+        if query.found == query.keep:
+            heapify(index, keys, query.keep, by_id)
+            query.bound = keys[0]
+
+
+@function
+def scan(
+    index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, transposed: Address
+) -> None:
+    """Offer slots [start, stop) to a query. `transposed`, unless 0, holds their blocks ready for the screen."""
+    allowed = allowed_slots(index, query.filter, place) if query.filter and place != CENTRES else 0
+    if allowed and place == JOURNAL:
+        stop = min(stop, BLOCK * filter_at(query.filter).journal_blocks)
+    # Where slots come in order of id, a later one cannot win a tie.
+    loses_ties = place == CENTRES or (place == FILE and index.partitions == 0)
+    screened = transposed - slot_offset(index, start & -BLOCK) if transposed else codes
+    block, end = start >> 6, stop + BLOCK - 1 >> 6
+    while block < end:
+        if allowed and words(allowed)[block] == 0:
+            block += 1
+            continue
+        limit = (query.bound >> 32) - loses_ties
+        if limit < 0:
+            return
+        if index.planes:
+            block, mask = screen_weighted(index, query, screened, block, end, limit, transposed != 0)
+        else:
+            block, mask = screen_hamming(index, query, codes, block, end, limit)
+        if mask == 0:
+            return
+        mask &= ~low_bits(start - BLOCK * block) & low_bits(stop - BLOCK * block)
+        if allowed:
+            mask &= words(allowed)[block]
+        while mask:
+            slot = BLOCK * block + lowest_bit(mask)
+            mask &= mask - 1
+            score = score_of(index, query, codes + slot_offset(index, slot))
+            if score > query.bound >> 32:
+                continue
+            item = index.count + slot if place == JOURNAL else slot if loses_ties else item_in(index, slot)
+            key = score << 32 | item
+            if precedes(index, key, query.bound, place == JOURNAL) and (
+                place == CENTRES or not is_dead(index, item)
+            ):
+                query.by_id |= place == JOURNAL
+                _collect(index, query, key)
+        block += 1
+
+
+@function
+def nearest_partitions(index: Struct, query: Struct, keys: Address, count: int) -> None:
+    """Write their keys, nearest first. A partition's centre is a code like any other."""
+    group_table, query.group_table = query.group_table, 0
+    start_collecting(query, keys, count, NO_LIMIT - 1)
+    scan(index, query, CENTRES, whole_section(index, Section.CENTRES), 0, index.partitions, 0)
+    sort(index, words(keys), query.found, False)
+    query.group_table = group_table

@@ -1,0 +1,148 @@
+"""The hot loops: pass over blocks of 64 codes until one holds a code that may score within a limit.
+
+Both return that block and a bit for each such code, or (stop, 0). Neither ever misses one, so a search gives
+exactly what scoring every code would.
+"""
+
+import numpy as np
+
+from device_sim.format import BLOCK
+from device_sim.kernel.instructions import load_transposed, look_up_nibbles, partial_popcounts, word_totals
+from device_sim.kernel.machine import WIDTH
+from device_sim.kernel.memory import Address, Pointer, Struct, function, inline, lowest_bit, octets, words
+from device_sim.kernel.query import FRACTION, TABLE_BYTES
+from device_sim.kernel.simd import (
+    Vector,
+    bitmask,
+    filled,
+    high_product,
+    load,
+    minimum,
+    reinterpret,
+    saturating_add,
+    store,
+)
+from device_sim.kernel.slots import BLOCK_WORD_BYTES
+
+
+@inline
+def _hamming_distances(codes: Pointer, signs: Pointer, length: int) -> Vector:
+    """Of eight codes."""
+    counts = partial_popcounts(load(codes, 8) ^ signs[0])
+    for word in range(1, length):
+        counts = counts + partial_popcounts(load(codes + BLOCK * word, 8) ^ signs[word])
+    return word_totals(counts)
+
+
+@inline
+def _hamming_block(
+    codes: Address, signs: Pointer, length: int, start: int, stop: int, limit: int
+) -> tuple[int, int]:
+    for block in range(start, stop):
+        first = words(codes + block * length * BLOCK_WORD_BYTES)
+        nearest = _hamming_distances(first, signs, length)
+        for at in range(8, BLOCK, 8):
+            nearest = minimum(nearest, _hamming_distances(first + at, signs, length))
+        if bitmask(nearest <= limit):
+            mask = 0
+            for at in range(0, BLOCK, 8):
+                mask |= bitmask(_hamming_distances(first + at, signs, length) <= limit) << at
+            return block, mask
+    return stop, 0
+
+
+@function
+def screen_hamming(
+    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int
+) -> tuple[int, int]:
+    """XOR and popcount. The usual lengths get loops of their own, which keep the query in registers."""
+    signs, limit = words(query.signs), min(limit, 64 * index.words)
+    if index.words == 1:
+        return _hamming_block(codes, signs, 1, start, stop, limit)
+    if index.words == 2:
+        return _hamming_block(codes, signs, 2, start, stop, limit)
+    if index.words == 4:
+        return _hamming_block(codes, signs, 4, start, stop, limit)
+    return _hamming_block(codes, signs, index.words, start, stop, limit)
+
+
+@inline
+def _load_rows(source: Pointer) -> tuple[Vector, ...]:
+    return (
+        load(source, WIDTH),
+        load(source + WIDTH, WIDTH),
+        load(source + 2 * WIDTH, WIDTH),
+        load(source + 3 * WIDTH, WIDTH),
+        load(source + 4 * WIDTH, WIDTH),
+        load(source + 5 * WIDTH, WIDTH),
+        load(source + 6 * WIDTH, WIDTH),
+        load(source + 7 * WIDTH, WIDTH),
+    )
+
+
+@function
+def transpose(target: Address, source: Address, size: int) -> None:
+    """Do the screen's transposition ahead, once for all the queries of a batch."""
+    for at in range(0, size, 8 * WIDTH):
+        rows = load_transposed(octets(source + at))
+        for byte in range(8):
+            store(octets(target + at + byte * WIDTH), rows[byte])
+
+
+@inline
+def _in_code_order(mask: int, odd: int) -> int:
+    """Undo `load_transposed`'s order for a mask over its even or its odd bytes."""
+    ordered = 0
+    while mask:
+        lane = lowest_bit(mask)
+        mask &= mask - 1
+        ordered |= 1 << ((lane & 7) * (WIDTH >> 3) + 2 * (lane >> 3) + odd)
+    return ordered
+
+
+@inline
+def _weighted_block(
+    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
+) -> tuple[int, int]:
+    limit = min(limit >> FRACTION + query.table_shift, 0xFFFF)
+    length, tables, factor = index.words, query.tables, query.level_factor
+    level_bits = 0xFFFF << 16 - index.bias_bits
+    zero = filled(np.uint8(0), WIDTH)
+    for block in range(start, stop):
+        mask = 0
+        for part in range(0, BLOCK, WIDTH):
+            even = odd = last = reinterpret(zero, np.uint16)  # sums of the codes in even and in odd bytes
+            for word in range(length):
+                source = octets(codes + (block * length + word) * BLOCK_WORD_BYTES + 8 * part)
+                rows = _load_rows(source) if transposed else load_transposed(source)
+                table, low, high = octets(tables + word * TABLE_BYTES), zero, zero
+                for byte in range(8):
+                    last = reinterpret(rows[byte], np.uint16)
+                    upper = reinterpret(last >> 4, np.uint8)
+                    low = saturating_add(low, look_up_nibbles(load(table + 32 * byte, 16), rows[byte]))
+                    high = saturating_add(high, look_up_nibbles(load(table + 32 * byte + 16, 16), upper))
+                low_pairs, high_pairs = reinterpret(low, np.uint16), reinterpret(high, np.uint16)
+                even = even + low_pairs + high_pairs
+                odd = odd + (low_pairs >> 8) + (high_pairs >> 8)
+            even = saturating_add(even - (odd << 8), high_product(last << 8 & level_bits, factor))
+            odd = saturating_add(odd, high_product(last & level_bits, factor))
+            if bitmask(minimum(even, odd) <= limit):
+                mask |= (
+                    _in_code_order(bitmask(even <= limit), 0) | _in_code_order(bitmask(odd <= limit), 1)
+                ) << part
+        if mask:
+            return block, mask
+    return stop, 0
+
+
+@function
+def screen_weighted(
+    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
+) -> tuple[int, int]:
+    """Bound scores from below with two table look-ups a byte, in place of a popcount for every plane.
+
+    The tables round down and the sums saturate, so the bound never exceeds the score.
+    """
+    if transposed:
+        return _weighted_block(index, query, codes, start, stop, limit, True)
+    return _weighted_block(index, query, codes, start, stop, limit, False)

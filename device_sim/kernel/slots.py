@@ -1,0 +1,106 @@
+"""Where codes are stored. Without partitions an item's slot is its number.
+
+With them, slots run partition by partition, and within one by item. The pairs (partition, item) then ascend,
+so Elias-Fano coding stores them in about log2(partitions) + 2.5 bits each: an item's low bits as they are,
+and the rest as a one in a bitmap, at its bucket's number plus its slot.
+"""
+
+from device_sim.format import BLOCK, ENCODED_BYTES, ENTRY_BYTES, Section
+from device_sim.kernel.columns import journal_entry
+from device_sim.kernel.handle import packed_value, section, verified
+from device_sim.kernel.memory import (
+    Address,
+    Struct,
+    address_of,
+    function,
+    inline,
+    lowest_bit,
+    popcount,
+    quotient,
+    shift_down,
+)
+
+BLOCK_WORD_BYTES = 8 * BLOCK  # from one word of a code to its next
+
+
+@inline
+def slot_offset(index: Struct, slot: int) -> int:
+    """From the start of the codes to this slot's first word."""
+    return (slot >> 6) * index.words * BLOCK_WORD_BYTES + 8 * (slot & 63)
+
+
+@function
+def verified_codes(index: Struct, start: int, stop: int) -> Address:
+    """The address of the file's codes, with the blocks of these slots checked."""
+    codes, first = section(index, Section.CODES).offset, slot_offset(index, start & -BLOCK)
+    verified(index, codes + first, slot_offset(index, stop + BLOCK - 1 & -BLOCK) - first)
+    return index.file + codes
+
+
+@inline
+def buckets_a_partition(header: Struct) -> int:
+    return (header.count >> section(header, Section.RANK_LOW).width) + 1
+
+
+@function
+def item_in(index: Struct, slot: int) -> int:
+    if index.partitions == 0:
+        return slot
+    high, low = section(index, Section.RANK_HIGH), section(index, Section.RANK_LOW)
+    position = packed_value(index, section(index, Section.RANK_SAMPLES), slot >> 6)
+    at, skip = shift_down(position, 6), slot & 63
+    ones = packed_value(index, high, at) & -1 << (position & 63)
+    while popcount(ones) <= skip:
+        if index.damaged:
+            return 0
+        at, skip = at + 1, skip - popcount(ones)
+        ones = packed_value(index, high, at)
+    for _ in range(skip):
+        ones &= ones - 1
+    bucket, buckets = (at << 6) + lowest_bit(ones) - slot, buckets_a_partition(index)
+    item = (bucket - quotient(bucket, buckets) * buckets) << low.width | packed_value(index, low, slot)
+    if not 0 <= item < index.count:
+        index.damaged = 1
+        return 0
+    return item
+
+
+@function
+def partition_slots(index: Struct, partition: int) -> tuple[int, int]:
+    if index.partitions == 0:
+        return 0, index.count
+    starts = section(index, Section.PARTITION_STARTS)
+    if starts.count == 0:
+        return 0, 0
+    start, stop = packed_value(index, starts, partition), packed_value(index, starts, partition + 1)
+    if not 0 <= start <= stop <= index.count:
+        index.damaged = 1
+        return 0, 0
+    return start, stop
+
+
+@function
+def code_of(index: Struct, item: int) -> Address:
+    """The address of an item's first word."""
+    if item >= index.count:
+        return index.journal_codes + slot_offset(index, item - index.count)
+    for partition in range(max(index.partitions, 1)):
+        low, stop = partition_slots(index, partition)
+        high = stop
+        while low < high:
+            middle = low + high >> 1
+            low, high = (middle + 1, high) if item_in(index, middle) < item else (low, middle)
+        if low < stop and item_in(index, low) == item:
+            return verified_codes(index, low, low + 1) + slot_offset(index, low)
+    index.damaged = 1
+    return verified_codes(index, 0, 1)
+
+
+@function
+def vector_of(index: Struct, item: int) -> Address:
+    """An item's compact vector, in a bundle that reranks."""
+    if item >= index.count:
+        return address_of(journal_entry(index, item)) + ENTRY_BYTES + ENCODED_BYTES + 8 * index.words
+    return verified(
+        index, section(index, Section.VECTORS).offset + item * index.vector_bytes, index.vector_bytes
+    )

@@ -1,0 +1,335 @@
+"""The reading half of `Index`: searches and look-ups."""
+
+import ctypes
+import math
+from operator import index as as_integer
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim import abi
+from device_sim.errors import InputError
+from device_sim.format import MAX_SHORTLIST, METRICS, VERSION
+from device_sim.hits import Hits, stack
+from device_sim.parallel import all_cores, in_parallel
+from device_sim.runtime import KernelError, Runtime
+from device_sim.searcher import Options, Pace, Searcher
+from device_sim.snapshot import Bytes, Items, Snapshot
+from device_sim.store import MappedSnapshot, Store
+from device_sim.values import Ids, Values, as_codes, as_ids, as_rows
+
+BATCH_QUERIES, BATCH_HITS = 256, 1 << 18  # the most that one request holds
+WORK_FOR_A_THREAD = 2_000_000  # items scanned; less is over before a thread has started
+RETRAIN_DRIFT = 1.0
+
+
+class Filter:
+    """The ids that a search may return. Make it once to use it often; it follows adds and removes."""
+
+    def __init__(self, ids: Ids) -> None:
+        self._ids = as_ids(ids)
+        self._made: dict[tuple[int, int], Bytes] = {}
+
+    def bitmap(self, snapshot: Snapshot) -> Bytes:
+        state = snapshot.identity, snapshot.info.journal_length
+        bitmap = self._made.get(state)
+        if bitmap is None:
+            bitmap = snapshot.make_filter(
+                snapshot.find(Values(as_ids(self._ids, text=snapshot.info.text_ids)))
+            )
+            self._made = {key: kept for key, kept in self._made.items() if key[0] != state[0]} | {
+                state: bitmap
+            }
+        return bitmap
+
+
+def _whole_number(value: Any, name: str, most: int) -> int:
+    if not (hasattr(value, "__index__") and 1 <= value <= most):
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+    return as_integer(value)
+
+
+class Reader:
+    def __init__(
+        self,
+        runtime: Runtime,
+        bundle: str | PathLike[str],
+        *,
+        changes: str | PathLike[str] | None = None,
+        embedder: str | None = None,
+        threads: int | None = None,
+        window: int | None = None,
+    ) -> None:
+        self.path = Path(bundle).absolute()
+        self._store = Store(runtime, self.path, Path(changes or bundle).absolute())
+        self._threads = all_cores() if threads is None else _whole_number(threads, "threads", 1024)
+        self._window, self._searcher, self._embedder = window, Searcher(), embedder
+        with self._store.reading() as snapshot:
+            self._adopt(snapshot)
+
+    def _adopt(self, snapshot: Snapshot) -> None:
+        """Take note of a file seen for the first time: an export may replace the bundle while it is open."""
+        info = snapshot.info
+        embedder = ctypes.string_at(info.embedder, info.embedder_length).decode(errors="replace") or None
+        if embedder and self._embedder not in (None, embedder):
+            raise InputError(f"{self.path} holds vectors from {embedder!r}, not from {self._embedder!r}")
+        snapshot.self_test()
+        self.embedder, self.bits, self.dimensions = embedder, info.bits, info.dimensions
+        self.metric, self.scoring = METRICS[info.metric], "weighted" if info.weighted else "hamming"
+        self._identity = snapshot.identity
+
+    def __len__(self) -> int:
+        with self._store.reading() as snapshot:
+            return snapshot.info.count
+
+    def __contains__(self, key: int | str) -> bool:
+        with self._store.reading() as snapshot:
+            return bool(snapshot.find(Values(as_ids(key, text=snapshot.info.text_ids)))[0] >= 0)
+
+    def info(self) -> dict[str, Any]:
+        """What the bundle holds, as JSON-ready values."""
+        with self._store.reading() as snapshot:
+            self._adopt(snapshot)
+            info = snapshot.info
+        return {
+            "format": VERSION,
+            "items": info.count,
+            "ids": "text" if info.text_ids else "integer",
+            "dimensions": info.dimensions,
+            "bits": info.bits,
+            "metric": self.metric,
+            "scoring": self.scoring,
+            "embedder": self.embedder,
+            "rerank": info.shortlist > 0,
+            "partitions": info.partitions,
+            "probes": info.probes,
+            "code_bytes": 8 * info.words,
+            "total_bytes": self._store.stored_bytes(),
+            "journal_bytes": info.journal_length,
+            "storage_limit": info.storage_limit or None,
+            "added": info.added,
+            "drift": round(info.drift, 3),
+            "retrain": info.drift > RETRAIN_DRIFT,
+        }
+
+    def verify(self) -> None:
+        """Check every block now. Searches check only the blocks that they read."""
+        with self._store.reading() as snapshot:
+            snapshot.call("verify")
+
+    def encoder_file(self) -> Path:
+        return self._store.encoder_file()
+
+    def ids(self) -> NDArray[Any]:
+        with self._store.reading() as snapshot:
+            return snapshot.read(abi.IDS, snapshot.live_items())
+
+    def codes(self) -> NDArray[np.uint64]:
+        """(items, words), in the order of `ids()`."""
+        with self._store.reading() as snapshot:
+            return snapshot.codes()
+
+    def groups(self, ids: Ids) -> list[str]:
+        return self._texts(abi.GROUPS, ids)
+
+    def payloads(self, ids: Ids) -> list[str]:
+        return self._texts(abi.PAYLOADS, ids)
+
+    def _texts(self, column: int, ids: Ids) -> list[str]:
+        with self._store.reading() as snapshot:
+            return snapshot.read(column, self._items(snapshot, ids)).tolist()
+
+    def _items(self, snapshot: Snapshot, ids: Ids) -> Items:
+        wanted = as_ids(ids, text=snapshot.info.text_ids)
+        items = snapshot.find(Values(wanted))
+        if (items < 0).any():
+            raise KernelError(abi.Status.UNKNOWN_ID, f"id {wanted[int(np.argmin(items))]}")
+        return items
+
+    def _rows(
+        self, snapshot: Snapshot, vectors: Any, codes: Any, ids: Ids | None = None
+    ) -> tuple[int, NDArray[Any], bool]:
+        """Which kind of row was given, the rows, and whether it was a single one."""
+        if snapshot.identity != self._identity:
+            self._adopt(snapshot)
+        if (vectors is None) + (codes is None) + (ids is None) != 2:
+            raise InputError("give exactly one of vectors, codes and ids")
+        if vectors is not None:
+            if not snapshot.info.dimensions:
+                raise KernelError(abi.Status.NO_ENCODER, self.path)
+            return abi.VECTORS, *as_rows(self._as_array(vectors), snapshot.info.dimensions, "vectors")
+        if ids is None:
+            return abi.CODES, *as_codes(codes, snapshot.info.words)
+        return abi.ITEMS, self._items(snapshot, ids), np.isscalar(ids)
+
+    def _as_array(self, vectors: Any) -> Any:
+        return vectors
+
+    def search(
+        self,
+        vectors: Any = None,
+        k: int = 10,
+        *,
+        codes: Any = None,
+        ids: Ids | None = None,
+        allow: Filter | Ids | None = None,
+        by_group: bool = False,
+        probes: int | Literal["all"] | None = None,
+        rerank: int | None = None,
+        deadline: float | None = None,
+        projections: Any = None,
+    ) -> Hits:
+        """The k nearest items to each query: a vector, a packed Hamming code, or a stored item's id.
+
+        allow        return only these ids
+        by_group     return only the nearest item of each group
+        probes       how many partitions to read, or "all" for the full scan
+        rerank       how many candidates to rerank for each hit, in a bundle that can; 0 for none
+        deadline     seconds for each query, after which it gives its best so far, marked `partial`
+        projections  the ONNX encoder's output for the vectors, to use in place of the raw weights'
+        """
+        snapshot = self._store.acquire()
+        try:
+            kind, rows, single = self._rows(snapshot, vectors, codes, ids)
+            k = min(_whole_number(k, "k", abi.MAX_K), snapshot.info.count or 1)
+            options = Options(k, _probes(probes), _shortlist(snapshot, rerank), by_group)
+            selection = None if allow is None else _bitmap(snapshot, allow)
+            if projections is not None:
+                projections = np.ascontiguousarray(
+                    as_rows(projections, snapshot.info.signs, "projections")[0], np.float32
+                )
+                if len(projections) != len(rows) or not np.isfinite(projections).all():
+                    raise InputError(
+                        f"there must be a row of finite projections for each of the {len(rows)} queries"
+                    )
+            pace = self._pace(snapshot, deadline)
+            if single:
+                return self._search_rows(snapshot, kind, rows, options, selection, pace, projections)
+            return self._search_batch(snapshot, kind, rows, options, selection, pace, projections)
+        finally:
+            self._store.release(snapshot)
+
+    def within(
+        self,
+        vectors: Any = None,
+        radius: float = 0,
+        *,
+        codes: Any = None,
+        ids: Ids | None = None,
+        allow: Filter | Ids | None = None,
+        by_group: bool = False,
+        probes: int | Literal["all"] | None = "all",
+    ) -> Hits | list[Hits]:
+        """Every item whose distance is at most `radius`: `Hits` for one query, a list of them for several."""
+        if math.isnan(radius):
+            raise InputError("the radius must be a number, not NaN")
+        with self._store.reading() as snapshot:
+            kind, rows, single = self._rows(snapshot, vectors, codes, ids)
+            selection, each = None if allow is None else _bitmap(snapshot, allow), []
+            for row in range(len(rows)):
+                options = Options(64, _probes(probes), 0, by_group, True, min(radius, 3e38))
+                while True:
+                    hits = self._search_rows(
+                        snapshot,
+                        kind,
+                        rows[row : row + 1],
+                        options,
+                        selection,
+                        self._pace(snapshot),
+                        None,
+                        row,
+                    )
+                    if len(hits.ids) < options.k:
+                        break
+                    options = options._replace(k=min(8 * options.k, snapshot.info.count + 1))
+                each.append(hits)
+        return each[0] if single else each
+
+    def _pace(self, snapshot: MappedSnapshot, deadline: float | None = None) -> Pace | None:
+        if deadline is not None and not deadline >= 0:
+            raise InputError(f"the deadline must be zero or more seconds, not {deadline}")
+        if self._window and len(snapshot.file) > self._window:
+            snapshot.release_pages()
+            return Pace(deadline, self._window, snapshot.release_pages)
+        return None if deadline is None else Pace(deadline)
+
+    def _search_rows(
+        self,
+        snapshot: Snapshot,
+        kind: int,
+        rows: NDArray[Any],
+        options: Options,
+        selection: Bytes | None,
+        pace: Pace | None,
+        projections: Any,
+        first_row: int = 0,
+    ) -> Hits:
+        """One request. The hits of all its rows come in one line."""
+        found, partial = self._searcher.run(
+            snapshot,
+            kind,
+            rows,
+            options,
+            projections=projections,
+            selection=selection,
+            pace=pace,
+            first_row=first_row,
+        )
+        ids = snapshot.read(abi.IDS, found["item"]) if snapshot.info.text_ids else found["id"].copy()
+        return Hits(ids, found["distance"].copy(), found["estimate"].copy(), partial)
+
+    def _search_batch(
+        self,
+        snapshot: Snapshot,
+        kind: int,
+        rows: NDArray[Any],
+        options: Options,
+        selection: Bytes | None,
+        pace: Pace | None,
+        projections: Any,
+    ) -> Hits:
+        count, timed = len(rows), pace is not None and pace.deadline is not None
+        if count == 0:
+            empty = np.empty((0, min(options.k, snapshot.info.count)), np.float32)
+            return Hits(empty.astype(object if snapshot.info.text_ids else np.uint64), empty, empty)
+        threads = max(1, min(self._threads, count * snapshot.info.count // WORK_FOR_A_THREAD))
+        size = 1 if timed else max(1, min(BATCH_QUERIES, BATCH_HITS // options.k, math.ceil(count / threads)))
+
+        def search_from(start: int) -> Hits:
+            given = None if projections is None else projections[start : start + size]
+            return self._search_rows(
+                snapshot, kind, rows[start : start + size], options, selection, pace, given, start
+            )
+
+        parts = in_parallel(search_from, range(0, count, size), threads)
+        if timed:
+            return stack(parts)
+        columns = zip(*((part.ids, part.distances, part.estimates) for part in parts), strict=True)
+        return Hits(*(np.concatenate(column).reshape(count, -1) for column in columns))  # type: ignore[arg-type]
+
+
+def _probes(probes: int | str | None) -> int:
+    return (
+        0
+        if probes is None
+        else abi.FULL_SCAN
+        if probes == "all"
+        else _whole_number(probes, "probes", 2**31 - 1)
+    )
+
+
+def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
+    if rerank is None or rerank is True:
+        rerank = snapshot.info.shortlist or rerank
+    if not rerank:
+        return -1
+    if not snapshot.info.shortlist:
+        raise InputError("this bundle cannot rerank: export it with rerank")
+    return _whole_number(rerank, "rerank", MAX_SHORTLIST)
+
+
+def _bitmap(snapshot: Snapshot, allow: Filter | Ids) -> Bytes:
+    return (allow if isinstance(allow, Filter) else Filter(allow)).bitmap(snapshot)

@@ -1,0 +1,202 @@
+"""A bundle on disk: finding its files, following their changes, and changing them safely.
+
+Writers hold the folder's lock. Readers hold none: they check that nothing moved while they read.
+"""
+
+import mmap
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from device_sim.abi import Status
+from device_sim.errors import InputError
+from device_sim.files import folder_bytes, locked, replacing, staged, sync, sync_folder, writable_map
+from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, MANIFEST_FILE
+from device_sim.runtime import KernelError, Runtime, buffer
+from device_sim.snapshot import Bytes, Snapshot
+
+Stamp = tuple[int, int, int] | None
+SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (runs before every search)
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def finish_export(folder: Path) -> None:
+    """Renaming the index commits an export. Its other files follow; an empty one stands for none."""
+    for final in (folder / name for name in SIDE_FILES):
+        if staged(final).exists() and not staged(folder / INDEX_FILE).exists():
+            if staged(final).stat().st_size:
+                staged(final).replace(final)
+            else:
+                final.unlink(missing_ok=True)
+                staged(final).unlink()
+
+
+class MappedSnapshot(Snapshot):
+    def __init__(self, runtime: Runtime, path: Path) -> None:
+        with path.open("rb") as file:
+            if not file.read(1):
+                raise KernelError(Status.NOT_AN_INDEX, path)
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        super().__init__(runtime, np.frombuffer(self._map, np.uint8), path)
+        self.readers: list[None] = []
+        self._buffer = buffer(0)
+
+    def release_pages(self) -> None:
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._map.madvise(mmap.MADV_DONTNEED)
+
+    def read_journal(self, path: Path, *, salvage: bool) -> None:
+        """The journal is copied, not mapped: a writer may cut its torn tail off at any time."""
+        with path.open("rb", buffering=0) as file:
+            size, known = os.fstat(file.fileno()).st_size, self.info.journal_length
+            if size > len(self._buffer):
+                self._buffer, old = buffer(size + size // 4 + 4096), self._buffer
+                self._buffer[:known] = old[:known]
+            known = file.seek(known if known <= size else 0)
+            while known < size and (got := file.readinto(self._buffer[known:size].data)):
+                known += got
+        self.attach(
+            self._buffer[:known],
+            spare=(self.info.item_limit - int(self.header["count"])) // 2 + 256,
+            salvage=salvage,
+        )
+
+
+class Store:
+    def __init__(self, runtime: Runtime, bundle: Path, changes: Path, *, salvage: bool = False) -> None:
+        self.runtime, self.bundle, self.changes, self._salvage = runtime, bundle, changes, salvage
+        self.journal = changes / JOURNAL_FILE
+        self._watched = [
+            str(self.journal),
+            *dict.fromkeys(str(folder / INDEX_FILE) for folder in (changes, bundle)),
+        ]
+        self._lock, self._seen = threading.Lock(), list[Stamp]()
+        self._snapshot: MappedSnapshot
+        if not (bundle / INDEX_FILE).is_file():
+            raise InputError(
+                f"{bundle} is not a bundle: "
+                + (f"it has no {INDEX_FILE}" if bundle.is_dir() else "no such folder")
+            )
+        self.release(self.acquire())
+
+    def acquire(self) -> MappedSnapshot:
+        """The latest state. It stays as it is until `release`."""
+        with self._lock:
+            while (stamps := [_stamp(path) for path in self._watched]) != self._seen:
+                if self._catch_up(stamps):
+                    break
+            self._snapshot.readers.append(None)
+            return self._snapshot
+
+    def release(self, snapshot: MappedSnapshot) -> None:
+        snapshot.readers.pop()
+
+    @contextmanager
+    def reading(self) -> Iterator[MappedSnapshot]:
+        snapshot = self.acquire()
+        try:
+            yield snapshot
+        finally:
+            self.release(snapshot)
+
+    def _catch_up(self, stamps: list[Stamp]) -> bool:
+        """False if the files moved meanwhile."""
+        extends = stamps[0] is not None and stamps[1:] == self._seen[1:] and not self._snapshot.readers
+        self._seen = []
+        try:
+            snapshot = self._snapshot if extends else self._open()
+            if stamps[0]:
+                snapshot.read_journal(self.journal, salvage=self._salvage)
+        except (InputError, FileNotFoundError) as error:
+            if extends or stamps != [_stamp(path) for path in self._watched]:
+                return False
+            if isinstance(error, KernelError) and error.status == Status.DAMAGED_JOURNAL:
+                raise InputError(
+                    f"{self.journal} is damaged after byte {snapshot.info.journal_length:,}; "
+                    "`edgehash compact --salvage` keeps every record that is still sound"
+                ) from None
+            raise
+        self._snapshot = snapshot
+        if stamps[1:] != [_stamp(path) for path in self._watched[1:]]:
+            return False
+        self._seen = stamps
+        return True
+
+    def _open(self) -> MappedSnapshot:
+        snapshot = MappedSnapshot(self.runtime, self.bundle / INDEX_FILE)
+        self._check_encoder(snapshot)
+        if self.changes != self.bundle and (self.changes / INDEX_FILE).exists():
+            base, snapshot = snapshot.header, MappedSnapshot(self.runtime, self.changes / INDEX_FILE)
+            if snapshot.header["origin"] != (base["origin"] or base["identity"]):
+                raise InputError(f"the changes in {self.changes} belong to another bundle than {self.bundle}")
+        return snapshot
+
+    def encoder_file(self) -> Path:
+        final = self.bundle / ENCODER_FILE
+        return (
+            staged(final)
+            if staged(final).exists() and not staged(self.bundle / INDEX_FILE).exists()
+            else final
+        )
+
+    def _check_encoder(self, snapshot: Snapshot) -> None:
+        with suppress(FileNotFoundError):  # an app may ship without it
+            model = self.encoder_file().read_bytes()
+            if model and self.runtime.checksum_of(model) != snapshot.header["encoder_checksum"]:
+                raise InputError(f"{self.bundle / ENCODER_FILE} is damaged, or is another bundle's encoder")
+
+    def stored_bytes(self) -> int:
+        return folder_bytes(
+            self.bundle, *([] if self.changes.is_relative_to(self.bundle) else [self.changes])
+        )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.changes.mkdir(parents=True, exist_ok=True)
+        with locked(self.changes):
+            finish_export(self.changes)
+            if staged(self.changes / INDEX_FILE).exists():
+                discard_staged(self.changes)
+            yield
+
+    def append(self, record: Bytes, valid_length: int) -> None:
+        """Durable on return. On failure the journal is as it was."""
+        with self.journal.open("ab", buffering=0) as file:
+            try:
+                if file.tell() != valid_length:
+                    file.truncate(valid_length)
+                    sync(file)  # or a crash could leave the new record in front of the old tail
+                written = 0
+                while written < len(record):
+                    written += file.write(record[written:].data)
+                sync(file)
+                if valid_length == 0:
+                    sync_folder(self.changes)
+                    sync_folder(self.changes.parent)
+            except BaseException:
+                file.truncate(valid_length)
+                raise
+
+    def compact(self, snapshot: Snapshot) -> None:
+        if snapshot.info.journal_length:
+            plan, size = snapshot.plan_compaction()
+            with replacing(self.changes / INDEX_FILE, staged(self.changes / INDEX_FILE)) as file:
+                snapshot.compact(plan, writable_map(file, size))
+        self.journal.unlink(missing_ok=True)
+
+
+def discard_staged(folder: Path) -> None:
+    """The index goes last: without it, the others would count as committed."""
+    for name in (*SIDE_FILES, INDEX_FILE):
+        staged(folder / name).unlink(missing_ok=True)
