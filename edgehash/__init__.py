@@ -1,1 +1,46 @@
-"""Similarity search that fits on a phone."""
+"""Similarity search that fits on a phone.
+
+    model = edgehash.train(vectors, bits=128)
+    edgehash.export(model, vectors, "bundle")
+    ids, distances = edgehash.Index("bundle").search(queries, k=10)
+
+Each name is imported when first used, so that searching never loads numba or scikit-learn.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "BudgetError": "device_sim.errors",
+    "ContinuousHasher": "edgehash.estimators",
+    "Filter": "device_sim.reader",
+    "FlowHasher": "edgehash.estimators",
+    "Hits": "device_sim.hits",
+    "Index": "edgehash.index",
+    "InputError": "device_sim.errors",
+    "Model": "edgehash.model",
+    "adopt": "edgehash.adoption",
+    "evaluate": "edgehash.evaluation.evaluate",
+    "export": "edgehash.exporting",
+    "from_tool": "edgehash.interop",
+    "plan": "edgehash.evaluation.plan",
+    "read_table": "edgehash.data",
+    "salvage": "edgehash.index",
+    "search_together": "edgehash.index",
+    "simulate": "edgehash.simulation",
+    "to_tool": "edgehash.interop",
+    "train": "edgehash.training",
+    "write_runtime": "export.runtime.package",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edgehash' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,191 @@
+"""`export`: from a model and its items to a bundle."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim import abi
+from device_sim.encoder import MAX_BITS
+from device_sim.errors import InputError
+from device_sim.format import CHECKSUM_BLOCK, MAX_ITEMS
+from device_sim.index import columns_for
+from device_sim.parallel import all_cores
+from device_sim.values import as_codes
+from edgehash import host, partitions, progress
+from edgehash.calibration import spread_rows
+from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
+from edgehash.model import Model
+from export.bundle import check_destination, check_storage, side_files, write_bundle
+from export.index_file import Blueprint, Items, empty_index
+
+CHECKED_ROWS = 256
+CODES_A_BATCH = 65_536
+
+
+def export(
+    model: Any,
+    vectors: Any,
+    bundle: str | PathLike[str],
+    *,
+    codes: Any = None,
+    ids: Any = None,
+    groups: Any = None,
+    payloads: Any = None,
+    column: Any = None,
+    rerank: bool = False,
+    partitions: int | Literal["auto"] = "auto",
+    queries: Any = None,
+    device: str | PathLike[str] | None = None,
+    storage: int | str | None = None,
+    embedder: str | None = None,
+    overwrite: bool = False,
+    discard_added: bool = False,
+    threads: int | None = None,
+) -> Path:
+    """Write a bundle. Without `vectors` it holds the given or the model's own `codes`, or else starts empty.
+
+    model          a model file, a `Model`, a fitted hasher, or a Pipeline that ends in one
+    ids            integers or text, by default the row numbers; these three may name columns or files
+    rerank         also keep a byte a dimension for each item, to rerank the shortlist with
+    partitions     how many; 0 for none. `queries` are examples to calibrate them on
+    device         a profile whose storage the bundle must fit, now and as it grows; or give `storage`
+    discard_added  with `overwrite`, replace even a bundle that has had items added
+    """
+    folder, runtime = Path(bundle), host.runtime()
+    check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
+    table = (
+        None
+        if vectors is None
+        else read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
+    )
+    model = as_model(model, table.vectors if table else None, embedder)
+    if table is None:
+        codes = model.codes if codes is None else codes
+        table = _code_table(model, codes, rerank, ids=ids, groups=groups, payloads=payloads)
+    else:
+        _check_vectors(model, table.vectors, codes)
+    rows, kind = table.vectors, abi.CODES if vectors is None else abi.VECTORS
+    if len(rows) > MAX_ITEMS:
+        raise InputError(f"a bundle holds at most {MAX_ITEMS:,} items, not {len(rows):,}")
+    columns = columns_for(len(rows), table.ids, table.groups, table.payloads)
+
+    blueprint = Blueprint(
+        model.bits,
+        model.encoder,
+        model.calibration,
+        model.embedder,
+        rerank,
+        storage_limit=_storage_limit(device, storage),
+    )
+    if blueprint.storage_limit:
+        check_storage(bundle_bytes(blueprint, len(rows)), blueprint.storage_limit)
+    threads = threads or all_cores()
+    examples = None if queries is None else read_vectors(queries)
+    blueprint, calibrate = _partitioned(blueprint, kind, rows, columns[0], partitions, examples, threads)
+    with progress.task("Exporting", len(rows)) as advance:
+        write_bundle(
+            runtime,
+            folder,
+            blueprint,
+            Items(len(rows), kind, _batches(kind, rows, advance), columns),
+            test_vectors=take(rows, spread_rows(len(rows), CHECKED_ROWS))
+            if kind == abi.VECTORS and len(rows)
+            else None,
+            overwrite=overwrite,
+            discard_added=discard_added,
+            threads=threads,
+            calibrate=calibrate,
+        )
+    return folder
+
+
+def as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model:
+    if isinstance(model, str | PathLike):
+        model = Model.load(model)
+    elif not isinstance(model, Model):
+        from edgehash.training import model_of
+
+        model = model_of(model, vectors)
+    if embedder and model.embedder not in (None, embedder):
+        raise InputError(f"the model was trained on vectors from {model.embedder!r}, not from {embedder!r}")
+    return replace(model, embedder=model.embedder or embedder)
+
+
+def _check_vectors(model: Model, vectors: Vectors, codes: Any) -> None:
+    if codes is not None:
+        raise InputError("give vectors or codes, not both")
+    if model.encoder is None:
+        raise InputError(
+            "this model was trained from a matrix alone and cannot encode; export it without vectors"
+        )
+    if vectors.shape[1] != model.encoder.dimensions:
+        raise InputError(
+            f"the model takes vectors of {model.encoder.dimensions:,} dimensions, not {vectors.shape[1]:,}"
+        )
+
+
+def _code_table(model: Model, codes: Any, rerank: bool, **columns: Any) -> Table:
+    if not 1 <= model.bits <= MAX_BITS:
+        raise InputError(f"a code has at most {MAX_BITS:,} bits, not {model.bits:,}")
+    words = -(-model.bits // 64)
+    if codes is None:
+        codes = np.empty((0, words), np.uint64)
+    elif rerank or (model.encoder and model.encoder.quantiser):
+        raise InputError("reranking and weighted scoring need the items' vectors, not their codes")
+    return read_table(as_codes(codes, words)[0], **columns)
+
+
+def _storage_limit(device: Any, storage: int | str | None) -> int:
+    if device is None and storage is None:
+        return 0
+    from device_sim.profiles import load_profile
+
+    return load_profile(device, storage=storage).storage or 0
+
+
+def _partitioned(
+    blueprint: Blueprint,
+    kind: int,
+    rows: Vectors,
+    ids: Any,
+    wanted: int | str,
+    queries: Vectors | None,
+    threads: int,
+) -> tuple[Blueprint, Callable[..., int] | None]:
+    count = partitions.choose_count(wanted, len(rows), blueprint.bits)
+    if wanted == "auto" and 0 < blueprint.storage_limit < bundle_bytes(blueprint, len(rows), count):
+        count = 0
+    if count == 0:
+        return blueprint, None
+    corpus = partitions.Corpus(blueprint, kind, rows, queries, threads)
+    centres = corpus.find_centres(count, only_if_they_pay=wanted == "auto")
+    if centres is None:
+        return blueprint, None
+    return replace(blueprint, centres=centres), lambda snapshot: corpus.probes_needed(snapshot, ids)
+
+
+def _batches(kind: int, rows: Vectors, advance: Callable[[float], None]) -> Iterator[NDArray[Any]]:
+    in_slices = (rows[start : start + CODES_A_BATCH] for start in range(0, len(rows), CODES_A_BATCH))
+    for batch in batches(rows) if kind == abi.VECTORS else in_slices:
+        yield batch
+        advance(len(batch))
+
+
+def bundle_bytes(blueprint: Blueprint, items: int, partition_count: int = 0, column_bytes: int = 0) -> int:
+    """What a bundle will take, to within its padding. `column_bytes` is for its ids, groups and payloads."""
+    code = 8 * -(-blueprint.bits // 64)
+    vector = (
+        4 + len(blueprint.encoder.centre) + -len(blueprint.encoder.centre) % 4
+        if blueprint.encoder and blueprint.rerank
+        else 0
+    )
+    order = (partition_count - 1).bit_length() if partition_count else 0
+    order_bits = order + 1 + partition_count / 2**order + items.bit_length() / 64 if partition_count else 0
+    growing = items * (code + vector + order_bits / 8) + partition_count * (code + 3) + column_bytes
+    fixed = len(empty_index(host.runtime(), blueprint)) + sum(map(len, side_files(blueprint).values()))
+    return fixed + int(growing * (1 + 4 / CHECKSUM_BLOCK))

@@ -1,0 +1,120 @@
+"""Bundles on this machine: `device_sim`'s index with the host's runtime, and users' files as input."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim import index as device
+from device_sim.errors import InputError
+from device_sim.hits import Hits
+from edgehash import host, progress
+
+
+class Index(device.Index):
+    """An open bundle. It is safe to share between threads, and it sees what other processes write.
+
+    changes   a folder for the journal and compactions, when the bundle itself is read-only
+    embedder  the name of the model that made your vectors; a bundle that names another is refused
+    storage   a limit in bytes that adds must respect, in place of the one given at export
+    threads   for batches; by default, one for each core
+    window    keep at most about this many bytes of the index in memory while scanning
+    """
+
+    def __init__(
+        self,
+        bundle: str | PathLike[str],
+        *,
+        changes: str | PathLike[str] | None = None,
+        embedder: str | None = None,
+        storage: int | None = None,
+        threads: int | None = None,
+        window: int | None = None,
+    ) -> None:
+        options = {"changes": changes, "embedder": embedder, "threads": threads, "window": window}
+        super().__init__(host.runtime(), bundle, storage=storage, **options)
+
+    def _as_array(self, vectors: Any) -> Any:
+        if isinstance(vectors, list | tuple) or type(vectors) is np.ndarray:
+            return vectors
+        from edgehash.data import read_vectors
+
+        rows = read_vectors(vectors)[:]
+        return rows[0] if getattr(vectors, "ndim", 2) == 1 else rows
+
+    def add(
+        self,
+        vectors: Any = None,
+        ids: Any = None,
+        *,
+        codes: Any = None,
+        groups: Any = None,
+        payloads: Any = None,
+        replace: bool = False,
+        column: Any = None,
+    ) -> NDArray[Any]:
+        """Add items and return their ids, which by default continue the bundle's counter.
+
+        An id that is in use is refused or, with `replace`, given to the new item. When `vectors` is a file
+        or a table, `ids`, `groups` and `payloads` may name its columns, or files of their own.
+        """
+        if isinstance(vectors, str | PathLike) or hasattr(vectors, "columns") or hasattr(vectors, "vectors"):
+            from edgehash.data import read_table
+
+            table = read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
+            vectors, ids, groups, payloads = table.vectors, table.ids, table.groups, table.payloads
+        with progress.task("Adding", 1) as advance:
+            return self._add(vectors, codes, (ids, groups, payloads), replace, advance)
+
+
+def salvage(bundle: str | PathLike[str], *, changes: str | PathLike[str] | None = None) -> Path | None:
+    """Repair a bundle whose journal is damaged, keeping every sound record. Returns where the journal is kept."""
+    return device.salvage(host.runtime(), Path(bundle), Path(changes or bundle))
+
+
+@dataclass(frozen=True)
+class NamedHit:
+    bundle: str
+    id: int | str
+    distance: float  # an estimate in the bundles' metric, under either scoring
+
+
+def search_together(
+    bundles: Mapping[str, Index] | Sequence[Index | str | PathLike[str]],
+    vectors: Any,
+    k: int = 10,
+    **options: Any,
+) -> list[NamedHit] | list[list[NamedHit]]:
+    """Search several bundles as one. Their models may differ, but not their embedder or metric.
+
+    Each hit names its bundle by its key or its path. Among equals, the earlier bundle comes first.
+    """
+    if not isinstance(bundles, Mapping):
+        opened = [bundle if isinstance(bundle, Index) else Index(bundle) for bundle in bundles]
+        bundles = {
+            str(index.path if index is given else given): index
+            for index, given in zip(opened, bundles, strict=True)
+        }
+    if not bundles:
+        raise InputError("there is no bundle to search")
+    for name in ("embedder", "metric"):
+        if len(values := {getattr(index, name) for index in bundles.values()} - {None}) > 1:
+            raise InputError(
+                f"the bundles' distances cannot be compared: their {name}s are {' and '.join(sorted(values))}"
+            )
+
+    results: dict[str, Hits] = {name: index.search(vectors, k, **options) for name, index in bundles.items()}
+    first = next(iter(results.values())).ids
+    merged = []
+    for row in [...] if first.ndim == 1 else range(len(first)):
+        found = (
+            NamedHit(name, key, distance)
+            for name, hits in results.items()
+            for key, distance in zip(hits.ids[row].tolist(), hits.estimates[row].tolist(), strict=True)
+        )
+        merged.append(sorted(found, key=lambda hit: hit.distance)[:k])
+    return merged[0] if first.ndim == 1 else merged

@@ -1,0 +1,75 @@
+"""`train`, and turning any fitted hasher into a `Model`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from device_sim.errors import InputError
+from device_sim.values import pack_bits
+from edgehash.calibration import calibrate
+from edgehash.data import Vectors, read_matrix, read_table, read_vectors
+from edgehash.model import Model, check_model_destination
+from export.index_file import Calibration
+
+SUMMARY = ("recall", "reproduced", "alpha", "balance_met")
+
+
+def train(
+    vectors: Any = None,
+    output: str | PathLike[str] | None = None,
+    *,
+    embedder: str | None = None,
+    column: Any = None,
+    queries: Any = None,
+    labels: Any = None,
+    distances: Any = None,
+    affinities: Any = None,
+    seed: int | None = 0,
+    threads: int | None = None,
+    **options: Any,
+) -> Model:
+    """Learn a model from arrays or files and, given `output`, save it there.
+
+    `embedder` names the embedding model that made the vectors. `options` are `FlowHasher`'s, such as
+    `bits`, `metric`, `scoring` and `objective`; the other inputs are those of its `fit`.
+    """
+    from edgehash.hashing.hasher import FlowHasher
+
+    if output is not None:
+        check_model_destination(Path(output))
+    if vectors is not None:
+        table = read_table(vectors, column=column, labels=labels)
+        vectors, labels = table.vectors, table.labels
+    matrices = {
+        name: read_matrix(source, None if vectors is None else len(vectors))
+        for name, source in {"distances": distances, "affinities": affinities}.items()
+        if source is not None
+    }
+    hasher = FlowHasher(random_state=seed, n_jobs=threads, **options)
+    hasher.fit(vectors, queries=None if queries is None else read_vectors(queries), labels=labels, **matrices)
+    model = model_of(hasher, vectors, embedder)
+    if output is not None:
+        model.save(output)
+    return model
+
+
+def model_of(estimator: Any, vectors: Vectors | None, embedder: str | None = None) -> Model:
+    """From a fitted hasher, or a Pipeline that ends in one. `vectors` show what its items are like."""
+    from edgehash.pipelines import flattened, fold
+
+    *transformers, (_, hasher) = list(flattened(estimator)) or [("", None)]
+    if not hasattr(hasher, "encoder_"):
+        raise InputError(
+            f"a model is a file, a Model, a fitted hasher or a Pipeline that ends in one, not {hasher!r}"
+        )
+    described = {
+        "embedder": embedder,
+        "summary": {name: getattr(hasher, f"{name}_") for name in SUMMARY if hasattr(hasher, f"{name}_")},
+        "history": getattr(hasher, "history_", []),
+    }
+    if hasher.encoder_ is None:
+        return Model(hasher.codes_.shape[1], codes=pack_bits(hasher.codes_), **described)
+    encoder = fold(hasher.encoder_, transformers)
+    fits = vectors is not None and vectors.shape[1] == encoder.dimensions
+    calibration = calibrate(encoder, vectors) if vectors is not None and fits else Calibration()
+    return Model(encoder.bits, encoder, calibration=calibration, **described)

@@ -1,0 +1,1 @@
+"""Compiling the one kernel for a device, and the files that go with it."""
