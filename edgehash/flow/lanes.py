@@ -3,12 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 32
 
+intrinsic: Any = extending.intrinsic  # its annotations count the typing context as an argument
 INTS, BYTES = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(8), LANES)
 
 
@@ -45,7 +45,7 @@ def weigh(
 
 @intrinsic
 def decide(typing_context: Any, pull: Any, doubt: Any, unary: Any, spins: Any) -> Any:
-    """For every lane, `spins = sign(pull - unary)` if that outweighs `doubt`, else 0. Is any lane left at 0?"""
+    """In each lane, `spins = sign(pull - unary)` if that outweighs `doubt`, else 0. Is any left at 0?"""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *rows, spins = _addresses(context, builder, signature.args, values)

@@ -1,7 +1,7 @@
 """QPBO for many energies that share a graph and differ in their unary terms.
 
-Most variables are dominated: their field outweighs all their undecided edges. That test is the same arithmetic
-for every energy, so it runs on LANES of them at once in vector registers, and each energy's network holds only
+Most variables are dominated: their field outweighs all their undecided edges. That test is the same for
+every energy, so it runs on LANES of them at once in vector registers, and each energy's network holds only
 what is left. Values here are spins: +1 for the label 1, -1 for the label 0, and 0 for unlabelled.
 """
 

@@ -91,8 +91,8 @@ def label_dominated(
         field[variable], doubt[variable] = pull, open_weight
         decided[count] = variable
         count += abs(pull) >= open_weight
-    for variable in decided[:count]:
-        labels[variable] = field[variable] < 0
+    for leader in decided[:count]:
+        labels[leader] = field[leader] < 0
 
     while count:
         count -= 1

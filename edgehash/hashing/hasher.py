@@ -37,7 +37,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     bits: the length of a code, its bias included, from 4 to 1,024.
     metric: "euclidean", "cosine" or "dot".
     scoring: "weighted", "hamming", or "auto" for whichever suits the objective and validates better.
-    objective: "neighbors", "ssd" or "l1". "auto" is "neighbors", unless `fit` is given a target or `p` is set.
+    objective: "neighbors", "ssd" or "l1". "auto" is "neighbors", unless `fit` gets a target or `p` is set.
     effort: scales the training time of the "neighbors" objective.
     p, alpha, balance, scale: for "ssd" and "l1" only: any other norm, the weight of the balance term, the
         least share of rows on the smaller side of every bit, and Hamming bits for a unit of distance.
@@ -108,10 +108,11 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         norm = self._norm(list(targets), has_queries=queries is not None)
         if X is None and norm is None:
             raise InputError("training needs vectors, unless it is given distances or affinities")
-        vectors = None if X is None else checked_vectors(X, self.metric)
 
         rng = np.random.default_rng(self.random_state)
         with progress.shown(self.verbose):
+            with progress.task("Checking the vectors"):
+                vectors = None if X is None else checked_vectors(X, self.metric)
             if norm is None:
                 assert vectors is not None
                 learned = self._fit_neighbors(vectors, queries, rng)
@@ -120,7 +121,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)  # what an earlier fit learned under another objective
-        vars(self).update(learned)
+        self.__dict__.update(learned)
         if vectors is not None:
             self._check_columns(X, vectors, reset=True)
         return self
@@ -146,7 +147,8 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                     f"the queries have shape {queries.shape}; expected (rows, {vectors.shape[1]})"
                 )
         with workers(self.n_jobs) as pool:
-            sample = draw_sample(vectors, self.metric, queries, rng, pool)
+            with progress.task("Drawing a sample"):
+                sample = draw_sample(vectors, self.metric, queries, rng, pool)
             trained = train_retrieval(sample, int(self.bits), self.scoring, rng, pool, self.effort)
         return {"encoder_": trained.encoder, "history_": trained.history, "recall_": trained.recall}
 

@@ -5,15 +5,13 @@ from numpy.random import Generator
 
 from device_sim.encoder import Floats
 
-MAX_ROWS = 8192
-
 
 def itq(rows: Floats, bits: int, rounds: int, rng: Generator) -> Floats:
     """(rank, bits) weights that turn the leading principal axes of `rows` toward the corners of the cube.
 
     With more bits than axes, the rotation becomes a tight frame.
     """
-    leading = np.ascontiguousarray(rows[:MAX_ROWS, :bits])
+    leading = np.ascontiguousarray(rows[:, :bits])
     rotation = _nearest_orthogonal(rng.standard_normal((leading.shape[1], bits), np.float32))
     for _ in range(rounds):
         rotation = _nearest_orthogonal(leading.T @ np.sign(leading @ rotation))

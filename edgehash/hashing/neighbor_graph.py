@@ -20,7 +20,7 @@ from edgehash.hashing.workers import spans
 from edgehash.jit import kernel
 
 RIVALS = 16
-TEMPERATURE = 0.35  # times the square root of the bits, as the spread of Hamming distances is
+TEMPERATURE = 0.25  # times the square root of the bits, as the spread of Hamming distances is
 CROWDING = 0.4  # times the rows that each sampled node stands for
 FAR = 2**14  # beyond any Hamming distance
 
@@ -105,4 +105,4 @@ def _least(distances: NDArray[np.int16]) -> tuple[int, int]:
     least = np.int32(FAR << 16)
     for place in range(len(distances)):
         least = min(least, np.int32(distances[place] << 16 | place))
-    return least >> 16, least & 0xFFFF
+    return int(least >> 16), int(least & 0xFFFF)

@@ -31,16 +31,16 @@ from edgehash.progress import task
 
 Solver = Callable[[Indices, Indices, Indices, Lanes], Spins]
 
-MAX_STEPS, MIN_STEPS, ROWS_PER_STEP = 1200, 20, 25
+EPOCHS, MIN_STEPS, MAX_STEPS = 40, 20, 1200
 STEPS_PER_ROUND = 150
-MAX_ANCHORS, BATCH_ANCHORS = 50_000, 1024
+MIN_BATCH, MAX_BATCH = 256, 1024  # anchors of a step
+MAX_ANCHORS, VISITS = 32_768, 8  # true neighbours are dear, so each anchor is drawn at least this often
 MIN_RANK = 384  # principal axes that a classifier may use, unless there are more bits
-ITQ_ROUNDS = 30
+ITQ_ROWS, ITQ_ROUNDS = 8192, 30
+SPREAD = 0.5  # of the starting offsets, in standard deviations of a margin
 UNIT = 4096  # a margin of one standard deviation, in the energy's integers
-STRENGTH = 0.25  # of a node's edges, in standard deviations of a margin
-SHARPNESS = 1.0
-LEARNING_RATE, OFFSET_RATE, MOMENTUM = 0.07, 0.05, 0.8
-SPREAD = 0.5
+STRENGTH = 0.2  # of a node's edges, in the same measure: stronger graphs are slower to cut and teach less
+LEARNING_RATE, OFFSET_RATE, MOMENTUM = 0.09, 0.07, 0.8
 
 
 class Classifiers(NamedTuple):
@@ -63,18 +63,19 @@ def train_neighbors(
     solve: Solver = label_many,
 ) -> tuple[Classifiers, list[dict[str, Any]]]:
     """The classifiers of the round with the best validation recall, and a record of each round."""
-    steps = max(MIN_STEPS, round(effort * min(len(sample.rows) / ROWS_PER_STEP, MAX_STEPS)))
-    batches = Batches(sample, max(MIN_RANK, bits), min(MAX_ANCHORS, steps * BATCH_ANCHORS // 8), pool)
+    size = int(np.clip(len(sample.rows) // 16, MIN_BATCH, MAX_BATCH))
+    steps = max(MIN_STEPS, round(effort * min(EPOCHS * len(sample.rows) / size, MAX_STEPS)))
+    batches = Batches(sample, max(MIN_RANK, bits), min(MAX_ANCHORS, steps * size // VISITS), pool)
     variances = sample.variances[: batches.points.shape[1]]
     descent = Descent(_start(batches.points[: len(sample.rows)], variances, bits, rng), variances)
     best = descent.classifiers
-    history = [{"stage": "neighbors", "round": 0, **_validate(best, sample, pool)}]
+    history: list[dict[str, Any]] = [{"stage": "neighbors", "round": 0, **_validate(best, sample, pool)}]
 
     with task("Cutting neighbour graphs", steps) as advance:
         for span in spans(steps, STEPS_PER_ROUND):
             counts = np.zeros(2, np.int64)
             for step in range(span.start, span.stop):
-                batch = batches.draw(rng)
+                batch = batches.draw(size, rng)
                 rows, margins = _project(batches.points, batch.points, descent.classifiers, pool)
                 graph = neighbor_graph(batch, pack(margins), bits, STRENGTH * UNIT, pool)
                 direction, step_counts = _follow_cuts(graph, rows, margins, solve, pool)
@@ -96,7 +97,7 @@ class Batches:
 
     def __init__(self, sample: Sample, rank: int, anchors: int, pool: Executor) -> None:
         k, self.items = sample.truth.shape[1], len(sample.rows)
-        queries = sample.training_queries[:anchors]
+        queries = sample.training_queries[: anchors // 2]
         anchors = min(anchors - len(queries), self.items)
         self.points = np.vstack([sample.rows[:, :rank], queries[:, :rank]])
         self.anchors = np.r_[:anchors, self.items : len(self.points)].astype(np.int32)
@@ -106,8 +107,8 @@ class Batches:
                 [self.neighbors, nearest(queries, sample.rows, sample.handicap, k, pool)]
             )
 
-    def draw(self, rng: Generator) -> Batch:
-        chosen = rng.choice(len(self.anchors), min(BATCH_ANCHORS, len(self.anchors)), replace=False)
+    def draw(self, size: int, rng: Generator) -> Batch:
+        chosen = rng.choice(len(self.anchors), min(size, len(self.anchors)), replace=False)
         partners = self.neighbors[chosen, rng.integers(self.neighbors.shape[1], size=len(chosen))]
         return Batch(np.concatenate([self.anchors[chosen], partners]), self.neighbors[chosen], self.items)
 
@@ -143,7 +144,7 @@ class Descent:
 
 def _start(rows: Floats, variances: Floats, bits: int, rng: Generator) -> Classifiers:
     """ITQ. Planes through the centre only tell directions apart, so bits beyond the axes are spread out."""
-    weights = itq(rows, bits, ITQ_ROUNDS, rng)
+    weights = itq(rows[:ITQ_ROWS], bits, ITQ_ROUNDS, rng)
     spread = SPREAD * max(0, 1 - len(variances) / bits) * np.sqrt(variances @ weights**2)
     return Classifiers(weights, spread * rng.standard_normal(bits, np.float32))
 
@@ -164,8 +165,8 @@ def _follow_cuts(
 ) -> tuple[Classifiers, np.ndarray]:
     """The direction for every classifier, and how many variables were (contested, left unlabelled).
 
-    A cut flips few bits, so its raw labels are a noisy guide. Each node counts instead with its expected spin,
-    given the labels of all the others.
+    A cut flips few bits, so its raw labels are a noisy guide. Each node counts instead with its expected
+    spin, given the labels of all the others.
     """
     first, head, weight = graph
 
@@ -177,7 +178,7 @@ def _follow_cuts(
             spins = solve(first, head, signed, unary)
             counts += _settle(first, weight, unary, spins)
             field = (pulls(first, head, signed, spins) - unary).astype(np.float32)
-            expected.append(np.tanh(field * (SHARPNESS / UNIT)))
+            expected.append(np.tanh(field / UNIT))
         difference = (expected[0] - expected[1])[:, : span.stop - span.start]
         return rows.T @ difference, difference.sum(axis=0), counts
 
@@ -187,7 +188,10 @@ def _follow_cuts(
 
 @kernel
 def _settle(first: Indices, weight: Indices, unary: Lanes, spins: Spins) -> np.ndarray:
-    """Give each unlabelled variable its classifier's bit. Count those not decided by their unary, and these."""
+    """Give each unlabelled variable its classifier's bit. Count (contested, unlabelled) variables.
+
+    A variable is contested when its unary term alone does not decide it.
+    """
     contested = unlabelled = 0
     for node in range(len(unary)):
         degree = 0

@@ -1,4 +1,4 @@
-"""Training for retrieval: the `neighbors` objective, then weighted scoring on top of it where that is wanted."""
+"""Training for retrieval: the `neighbors` objective, then weighted scoring on top of it if wanted."""
 
 import logging
 from concurrent.futures import Executor
@@ -25,7 +25,7 @@ def train_retrieval(
     sample: Sample, bits: int, scoring: str, rng: Generator, pool: Executor, effort: float = 1.0
 ) -> Trained:
     """One sample serves any number of calls. "auto" is weighted scoring, unless Hamming validates better."""
-    history = []
+    history: list[dict[str, Any]] = []
     if scoring == "weighted" and bits < MIN_WEIGHTED_BITS:
         logging.getLogger("edgehash").warning(f"{bits} bits leave no room for a bias: using Hamming scoring")
     elif scoring != "hamming" and bits >= MIN_WEIGHTED_BITS:

@@ -18,7 +18,7 @@ from edgehash.progress import task
 
 MIN_ROWS = 8
 MAX_ROWS = 100_000
-MAX_QUERIES = 2_000
+MIN_QUERIES, MAX_QUERIES = 50, 2_000
 MAX_RANK = 1024
 MAX_AXIS_ROWS, MAX_AXIS_VALUES = 30_000, 2**26  # what the principal axes are estimated from
 MAX_EXACT_AXES = 2048  # above this many dimensions, a randomised SVD is quicker than the covariance
@@ -93,15 +93,15 @@ def draw_sample(
         return projected, squares
 
     rows, squares = project(vectors, chosen)
-    if queries is None:
-        held_out, rows = np.split(rows, [np.clip(len(rows) // 10, 1, MAX_QUERIES)])
-        training_queries, squares = rows[:0], squares[len(held_out) :]
-    else:
-        given = rng.choice(len(queries), min(len(queries), MAX_ROWS), replace=False)
-        given = _distinct(queries, given, metric)
-        held_out, training_queries = np.split(
-            project(queries, given)[0], [np.clip(len(given) // 2, 1, MAX_QUERIES)]
-        )
+    given = rows[:0]
+    if queries is not None:
+        wanted = rng.choice(len(queries), min(len(queries), MAX_ROWS), replace=False)
+        given, _ = project(queries, _distinct(queries, wanted, metric))
+    held_out, training_queries = np.split(given, [min(len(given) // 2, MAX_QUERIES)])
+    # Rows stand in for the queries, or make up for too few of them.
+    lacking = MAX_QUERIES if queries is None else max(0, MIN_QUERIES - len(held_out))
+    spared = min(lacking, -(-len(rows) // 10))
+    held_out, rows, squares = np.vstack([held_out, rows[:spared]]), rows[spared:], squares[spared:]
 
     handicap = rows @ (-centre / scale @ basis) if metric == "dot" else np.einsum("ij,ij->i", rows, rows) / 2
     truth = nearest(held_out, rows, handicap, min(NEIGHBORS, len(rows) // 3), pool)
