@@ -1,4 +1,4 @@
-"""Devices: what an app may use on each, and how fast each is. docs/simulator.md gives the figures' sources."""
+"""Devices: what an app may use on each, and how fast each is. See docs/simulator.md for sources."""
 
 import tomllib
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ NEON_INSTRUCTIONS = 8  # for one code of the reference scan
 
 @dataclass(frozen=True)
 class Profile:
-    """Budgets are in bytes and seconds, less what is reserved for the app's embedding model. None is no limit."""
+    """Budgets are bytes and seconds, less the reserves for the app's embedding model. None is no limit."""
 
     name: str = "this machine"
     memory: int | None = None
