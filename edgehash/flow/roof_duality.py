@@ -96,9 +96,9 @@ def label_dominated(
 
     while count:
         count -= 1
-        variable = decided[count]
-        sign = 1 - 2 * labels[variable]
-        for arc in range(first[variable], first[variable + 1]):
+        leader = decided[count]
+        sign = 1 - 2 * labels[leader]
+        for arc in range(first[leader], first[leader + 1]):
             other = head[arc]
             if labels[other] == UNLABELLED:
                 field[other] += sign * weight[arc]

@@ -42,6 +42,9 @@ class Sample:
     squares: Floats  # (rows,): squared lengths, including what lies outside the basis
     handicap: Floats  # (rows,)
     queries: Floats  # (queries, rank): held-out rows, or the user's sample queries
+    query_rows: (
+        np.ndarray
+    )  # their row numbers, in the user's queries if given (not those of rows that fill in)
     truth: Indices  # (queries, up to NEIGHBORS): their nearest rows
     training_queries: Floats  # (any number, rank): the user's sample queries that are not held out
     _found: list[Indices] = field(default_factory=list, repr=False)  # by `neighbors` so far, in row order
@@ -93,21 +96,34 @@ def draw_sample(
         return projected, squares
 
     rows, squares = project(vectors, chosen)
-    given = rows[:0]
+    given, wanted = rows[:0], chosen[:0]
     if queries is not None:
         wanted = rng.choice(len(queries), min(len(queries), MAX_ROWS), replace=False)
-        given, _ = project(queries, _distinct(queries, wanted, metric))
+        wanted = _distinct(queries, wanted, metric)
+        given, _ = project(queries, wanted)
     held_out, training_queries = np.split(given, [min(len(given) // 2, MAX_QUERIES)])
     # Rows stand in for the queries, or make up for too few of them.
     lacking = MAX_QUERIES if queries is None else max(0, MIN_QUERIES - len(held_out))
     spared = min(lacking, -(-len(rows) // 10))
+    query_rows = chosen[:spared] if queries is None else wanted[: len(held_out)]
     held_out, rows, squares = np.vstack([held_out, rows[:spared]]), rows[spared:], squares[spared:]
 
     handicap = rows @ (-centre / scale @ basis) if metric == "dot" else np.einsum("ij,ij->i", rows, rows) / 2
     truth = nearest(held_out, rows, handicap, min(NEIGHBORS, len(rows) // 3), pool)
     variances = np.einsum("ij,ij->j", rows, rows) / len(rows)
     return Sample(
-        metric, centre, basis, scale, variances, rows, squares, handicap, held_out, truth, training_queries
+        metric,
+        centre,
+        basis,
+        scale,
+        variances,
+        rows,
+        squares,
+        handicap,
+        held_out,
+        query_rows,
+        truth,
+        training_queries,
     )
 
 

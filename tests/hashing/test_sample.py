@@ -31,11 +31,13 @@ def test_duplicates_never_straddle_the_validation_split(pool):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
 def test_true_neighbours_are_those_of_the_original_space(metric, pool):
     rng = np.random.default_rng(0)
-    sample = draw_sample(rng.normal(1, 2, (1500, 8)), metric, None, rng, pool)
+    vectors = rng.normal(1, 2, (1500, 8))
+    sample = draw_sample(vectors, metric, None, rng, pool)
     rows, queries = restored(sample, sample.rows), restored(sample, sample.queries)
     to_queries, to_rows = (
         -x @ rows.T if metric == "dot" else cdist(x, rows, metric) for x in (queries, rows)
     )
+    assert cdist(queries, vectors[sample.query_rows], "cosine").diagonal().max() < 1e-6
     np.fill_diagonal(to_rows, np.inf)
     assert np.mean(sample.truth == np.argsort(to_queries)[:, :10]) > 0.995
     for anchors, k in [(100, 5), (700, 20), (50, 10)]:
