@@ -70,7 +70,10 @@ def _parameters(sample: Sample, terms: Terms, scorer: Scorer, rounding: Rounding
     of_vector = sample.basis @ bias.linear + basis @ bias.errors
     of_signs = -decoder @ bias.errors - rounding.absorbed / levels.step
     vectors = constants, of_vector, bias.squares, bias.products, of_signs, -(centres**2).sum(axis=1) / 2
-    matrices = basis, decoder, centres.T, *(matrix for pair in scorer.codebook.problems() for matrix in pair)
-    return np.concatenate(
-        [*(padded(vector).view(np.uint8) for vector in vectors), *map(packed_matrix, matrices)]
-    )
+    parts = [
+        *(padded(vector).view(np.uint8) for vector in vectors),
+        *map(packed_matrix, (basis, decoder, centres.T)),
+    ]
+    for fields, couplings in scorer.codebook.problems:
+        parts += [packed_matrix(fields), couplings]
+    return np.concatenate(parts)

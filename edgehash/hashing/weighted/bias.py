@@ -1,7 +1,7 @@
 """An item's bias: a blend of a few terms in its point x and its error e, rounded to a few bits.
 
-The queries that matter to an item lie around some point m(x), where its score is off by m(x) . e. The bias can
-cancel that. Along each principal axis, m is a line fitted to pairs of an item and a query that wants it.
+The queries that matter to an item lie around some point m(x), where its score is off by m(x) . e. The bias
+can cancel that. Along each principal axis, m is a line fitted to pairs of an item and a query that wants it.
 """
 
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_sim.encoder import Floats
+from edgehash.flow.graph import Indices
 from edgehash.hashing.sample import Sample
 from edgehash.hashing.weighted.ranking import Queries
 
@@ -29,6 +30,11 @@ class Polynomial:
     squared_error: float
     error: float
 
+    def gradient(self, points: Floats, errors: Floats) -> Floats:
+        """The gradient in e."""
+        lengths = np.sqrt(_dots(errors, errors))[:, None] + 1e-6
+        return self.products * points + self.errors + (2 * self.squared_error + self.error / lengths) * errors
+
 
 class Terms:
     """The terms to blend: `of` gives their values, and `polynomial` their blend as the device computes it."""
@@ -47,17 +53,18 @@ class Terms:
         self.outside = np.maximum(sample.squares - _dots(points, points), 0)
         squares = points**2 @ np.array([self.slopes**0, self.slopes, self.slopes**2]).T
         self._fixed = np.c_[sample.rows @ self.directions.T, self.outside, squares]
-        # The plain bias: |b D|^2 / 2 = (|x|^2 - 2 x . e + |e|^2) / 2, or -centre . x under the dot metric.
-        self.plain = np.float32([1] + [0] * 10 if is_dot else [0, 0, 0.25, 0.5, 0, 0, -1, 0, 0, 0.5, 0])
+        # A first guess: the handicap, less m . e, with the lengths that no query shares counted by half.
+        of_lengths = [1, 0, 0, 0, 0, 0] if is_dot else [0, 0, 0.35, 0.25, 0.25, 0]
+        self.first_blend = np.float32([*of_lengths, 0, -1, -1, 0.1, 0])
 
-    def of(self, errors: Floats) -> Floats:
+    def of(self, errors: Floats, rows: slice | Indices) -> Floats:
         """(rows, terms)."""
-        products = (self.points * errors) @ np.array([self.slopes**0, self.slopes]).T
+        products = (self.points[rows] * errors) @ np.array([self.slopes**0, self.slopes]).T
         squared = _dots(errors, errors)
-        return np.c_[self._fixed, products, errors @ self.intercepts, squared, np.sqrt(squared)]
+        return np.c_[self._fixed[rows], products, errors @ self.intercepts, squared, np.sqrt(squared)]
 
     def polynomial(self, blend: Floats) -> Polynomial:
-        powers = self.slopes.astype(np.float64) ** np.arange(3)[:, None]
+        powers = np.array([self.slopes**power for power in range(3)])
         squares, products, errors = blend[3:6] @ powers, blend[6:8] @ powers[:2], blend[8] * self.intercepts
         return Polynomial(
             blend[:2] @ self.directions, squares, products, errors, blend[2], blend[9], blend[10]

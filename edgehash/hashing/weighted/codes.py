@@ -1,8 +1,9 @@
-"""A decoder D reads a code b as the point b D. Training alternates the device's code search with refitting D."""
+"""A decoder D reads a code b as the point b D. Training alternates the device's search with refitting D."""
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -17,7 +18,7 @@ from edgehash.jit import kernel
 
 Bytes = NDArray[np.uint8]
 
-SEARCH_ROWS = 2048  # in one task
+SEARCH_ROWS = 512  # in one task
 SOLVER_STEPS = 5
 RIDGE = 0.5
 DAMPING = 0.01  # for each row: holds the decoder still along combinations of signs that hardly vary
@@ -29,13 +30,17 @@ SHORTEST = 1e-4
 class Codebook:
     decoder: Floats  # (signs, rank), longest row first
     regions: Regions
+    steering: Floats | None = None  # (rank, signs): an item x aims at x + x @ steering @ decoder
 
-    def problems(self) -> list[tuple[Floats, Floats]]:
-        """Each region's fields and couplings, as `device_sim.kernel.quantise` defines them."""
+    @cached_property
+    def problems(self) -> list[tuple[Floats, Bytes]]:
+        """Each region's fields and packed couplings, as `device_sim.kernel.quantise` defines them."""
         fields = self.regions.metrics @ self.decoder.T
         couplings = self.decoder @ fields
+        if self.steering is not None:
+            fields += self.steering @ couplings
         lengths = np.sqrt(np.einsum("kjj->kj", couplings))[:, None] + np.float32(1e-12)
-        return list(zip(fields / lengths, couplings / lengths, strict=True))
+        return list(zip(fields / lengths, map(packed_matrix, couplings / lengths), strict=True))
 
     def encode(self, rows: Floats, flips: int, pool: Executor) -> Floats:
         """(rows, signs) of -1 and +1."""
@@ -44,13 +49,11 @@ class Codebook:
         def search(members: NDArray[np.intp], fields: Floats, couplings: Bytes) -> None:
             codes[members] = _search_rows(couplings, rows[members] @ fields, flips)
 
-        tasks = []
-        for members, (fields, couplings) in zip(self.regions.members(rows), self.problems(), strict=True):
-            packed = packed_matrix(couplings)
-            tasks += [
-                pool.submit(search, members[span], fields, packed)
-                for span in spans(len(members), SEARCH_ROWS)
-            ]
+        tasks = [
+            pool.submit(search, members[span], *problem)
+            for members, problem in zip(self.regions.members(rows), self.problems, strict=True)
+            for span in spans(len(members), SEARCH_ROWS)
+        ]
         for task in tasks:
             task.result()
         return codes

@@ -98,6 +98,28 @@ def fit_blend(lists: Lists, products: Floats, terms: Floats, start: Floats) -> t
     return ((best[1:] / best[0]).astype(np.float32), float(best[0])) if best[0] > 0 else (start, 1.0)
 
 
+class Adam:
+    """Changes `parameters` in place, at rates that fall to zero over `steps`."""
+
+    def __init__(self, parameters: list[Floats], rates: list[Floats | float], steps: int) -> None:
+        self.parameters, self.rates, self.steps, self.taken = parameters, rates, steps, 0
+        self.moments = [np.zeros((2, *values.shape), np.float32) for values in parameters]
+
+    def step(self, *gradients: Floats) -> None:
+        self.taken += 1
+        pace = (1 - (self.taken - 1) / self.steps) * (1 - 0.99**self.taken) ** 0.5 / (1 - 0.9**self.taken)
+        for values, rate, (mean, square), gradient in zip(
+            self.parameters, self.rates, self.moments, gradients, strict=True
+        ):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            values -= pace * rate * mean / (np.sqrt(square) + 1e-9)
+
+
+def blend_rates(terms: Floats) -> Floats:
+    return TERM_RATE / np.maximum(1, 5 * terms.std(axis=0))
+
+
 def tune(
     lists: Lists,
     codes: Floats,
@@ -107,30 +129,21 @@ def tune(
     sharpness: float,
     rng: Generator,
 ) -> tuple[Floats, Floats]:
-    """Adam on the query map and the blend together."""
-    count, small_codes = len(lists.items), codes.astype(np.int8)
-    parameters = [weights.copy(), blend.copy()]
-    rates = MAP_RATE * np.sqrt((weights**2).mean(axis=0)), TERM_RATE / np.maximum(1, 5 * terms.std(axis=0))
-    means, squares = ([np.zeros_like(values) for values in parameters] for _ in range(2))
-    steps = max(MIN_STEPS, EPOCHS * count // BATCH)
-    for step in range(1, steps + 1):
+    """Descend on the query map and the blend together."""
+    count, small_codes, weights, blend = len(lists.items), codes.astype(np.int8), weights.copy(), blend.copy()
+    rates = [MAP_RATE * np.sqrt((weights**2).mean(axis=0)), blend_rates(terms)]
+    adam = Adam([weights, blend], rates, max(MIN_STEPS, EPOCHS * count // BATCH))
+    for _ in range(adam.steps):
         batch = lists[rng.choice(count, min(BATCH, count), replace=False)]
         points, gain, listed = (
             batch.queries.points,
             sharpness / batch.queries.reach[:, None],
             terms[batch.items],
         )
-        scores = products(points @ parameters[0], small_codes, batch.items) - listed @ parameters[1]
+        scores = products(points @ weights, small_codes, batch.items) - listed @ blend
         slopes = batch.loss(scores * gain)[1] * gain
-        gradients = points.T @ _weighted_sums(slopes, small_codes, batch.items), -np.tensordot(slopes, listed)
-        pace = (1 - (step - 1) / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for values, gradient, mean, square, rate in zip(
-            parameters, gradients, means, squares, rates, strict=True
-        ):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            values -= pace * rate * mean / (np.sqrt(square) + 1e-9)
-    return parameters[0], parameters[1]
+        adam.step(points.T @ _weighted_sums(slopes, small_codes, batch.items), -np.tensordot(slopes, listed))
+    return weights, blend
 
 
 @kernel

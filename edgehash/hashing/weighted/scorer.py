@@ -9,8 +9,8 @@ from edgehash.hashing.weighted.bias import Levels, fit_levels, linear_part
 from edgehash.hashing.weighted.codes import Codebook
 from edgehash.hashing.weighted.ranking import CONSTANT, Lists, products
 
-BIAS_BITS = range(2, 9)
-RECALL_PER_LOG_SIGNS = 0.23  # recall rises by about this times the logarithm of the number of signs
+BIAS_BITS = range(3, 9)
+RECALL_PER_LOG_SIGNS = 0.2  # recall rises by about this times the logarithm of the number of signs
 PLANES, CLIPS = (5, 6, 7), (8.0, 4.0, 3.0)
 PLANE_TOLERANCE = 0.001
 TRUSTED_QUERIES = 1000  # fewer cannot show that a saving is harmless

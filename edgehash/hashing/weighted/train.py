@@ -1,33 +1,36 @@
 """Train weighted scoring, continuing from the classifiers of Hamming codes."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from device_sim.encoder import Encoder, Floats
 from device_sim.kernel.quantise import FLIPS_PER_SIGN, MAX_FLIPS
-from edgehash.flow.graph import Indices
-from edgehash.hashing.nearest import nearest
 from edgehash.hashing.sample import Sample
 from edgehash.hashing.weighted.assemble import assemble
 from edgehash.hashing.weighted.bias import Terms
 from edgehash.hashing.weighted.codes import Codebook, ladder_decoder
-from edgehash.hashing.weighted.ranking import CONSTANT, Lists, Queries, fit_blend, make_lists, tune
-from edgehash.hashing.weighted.regions import local_regions, plain_region, query_region
+from edgehash.hashing.weighted.ranking import Lists
+from edgehash.hashing.weighted.regions import Regions, local_regions, plain_region, query_region
 from edgehash.hashing.weighted.scorer import BIAS_BITS, Rounding, Scorer
+from edgehash.hashing.weighted.steering import steer
+from edgehash.hashing.weighted.trial import BLEND_ANCHORS, Trial, queries_among, queries_of
 from edgehash.progress import task
 
 MIN_BITS = 16  # shorter codes have no room for a bias
 
 KEPT_VARIANCE, MIN_RANK, USUAL_MAX_RANK = 0.96, 128, 320
-ANCHORS, BLEND_ANCHORS, MIN_SAMPLE_QUERIES = 16_000, 1500, 20
-RIVALS, VALIDATION_RIVALS = 64, 100
-REGION_BYTES, MAX_REGIONS, ANCHORS_PER_REGION = 1_400_000, 32, 400
+ANCHORS, STEERING_ANCHORS, MIN_SAMPLE_QUERIES = 12_000, 24_000, 20
+PILOT_ROWS = 24_000  # choices between codebooks are made on this many
+REGION_BYTES, MAX_REGIONS, ROWS_PER_REGION = 1_400_000, 32, 375
 REGION_GAIN = 0.002  # the recall that regions must add, to be worth their bytes
-TUNING_SHARES = (0.0, 0.35, 0.7, 1.0)
+LADDER_ERROR = 0.7  # a ladder must win clearly: its uneven projections lose more in bit planes
+MIN_UNSPANNED = 0.06  # steering needs at least this share of the variance to lie beyond the signs' reach
+STEERING_RATE, ANCHORS_PER_STEP = 0.035, 50
 
 # The batch size of each round.
 START_ROUNDS = (2048,) * 16
@@ -35,149 +38,140 @@ REGION_ROUNDS = (4096,) * 4 + (16_384,)
 FINAL_ROUNDS = (8192,) * 12 + (32_768,) * 3
 
 
-@dataclass(frozen=True)
-class Weighted:
+class Weighted(NamedTuple):
     encoder: Encoder
     recall: float  # of the validation queries, as the device scores them
     history: list[dict[str, Any]]
 
 
+class _Result(NamedTuple):
+    scorer: Scorer
+    lists: Lists
+    recall: float
+
+
 def train_weighted(
     sample: Sample, start: tuple[Floats, Floats], rng: Generator, pool: Executor, effort: float = 1.0
 ) -> Weighted:
-    """`start` is the (weights, offset) of one classifier for each bit. `effort` scales rounds and anchors."""
+    """`start` is the (weights, offset) of one classifier for each bit. `effort` scales the work."""
     bits = len(start[1])
     trainer = _Trainer(sample, bits, rng, pool, effort)
-    with task("Training weighted codes", 10) as advance:
-        codebook = trainer.best_start(start)
-        advance(2)
-        scorer, lists = trainer.best_regions(codebook)
-        bias_bits = Rounding(scorer, lists).best_bias_bits(bits)
-        advance(3)
-        codebook = replace(scorer.codebook, decoder=scorer.codebook.decoder[: bits - bias_bits])
-        codebook = trainer.trained(codebook, FINAL_ROUNDS)
-        advance(2)
-        scorer = trainer.scorer(codebook, min(FLIPS_PER_SIGN * (bits - bias_bits), MAX_FLIPS))
+    with task("Training weighted codes", 5) as advance:
+        pilot = trainer.best_regions(trainer.best_start(start))
+        bias_bits = Rounding(pilot.scorer, pilot.lists).best_bias_bits(bits)
         advance(1)
-        scorer = trainer.tuned(scorer)
+        codebook = replace(pilot.scorer.codebook, decoder=pilot.scorer.codebook.decoder[: bits - bias_bits])
+        codebook = trainer.trained(codebook, FINAL_ROUNDS)
+        advance(1)
+        codebook = trainer.steered(codebook)
+        advance(1)
+        scorer = trainer.full.scorer(codebook, min(FLIPS_PER_SIGN * (bits - bias_bits), MAX_FLIPS))
+        advance(1)
+        tuned = trainer.judged("tuned", trainer.full, trainer.full.tuned(scorer, rng))
 
-        rounding = Rounding(scorer, trainer.lists(trainer.validation, scorer, VALIDATION_RIVALS))
+        rounding = Rounding(tuned.scorer, tuned.lists)
         levels = rounding.levels(bias_bits)
         planes, clip, recall = rounding.best_planes(levels)
-        trainer.record("rounded", recall)
-        encoder = assemble(sample, trainer.terms, scorer, rounding, levels, planes, clip)
+        trainer.record("rounded", trainer.full, recall)
+        encoder = assemble(sample, trainer.full.terms, tuned.scorer, rounding, levels, planes, clip)
     return Weighted(encoder, recall, trainer.history)
+
+
+def coded_rank(variances: Floats, bits: int) -> int:
+    """How many principal axes the codes describe."""
+    wanted = np.searchsorted(np.cumsum(variances), KEPT_VARIANCE * variances.sum())
+    rank = max(MIN_RANK, bits + bits // 4, min(int(wanted), USUAL_MAX_RANK))
+    return min(len(variances), -(-rank // 16) * 16)
+
+
+def region_count(bits: int, rank: int, rows: int) -> int:
+    """How many regions a model trained on `rows` rows has, unless validation prefers one."""
+    return max(1, min(MAX_REGIONS, REGION_BYTES // (2 * bits * (rank + bits)), rows // ROWS_PER_REGION))
 
 
 class _Trainer:
     def __init__(self, sample: Sample, bits: int, rng: Generator, pool: Executor, effort: float) -> None:
         self.sample, self.bits, self.rng, self.pool, self.effort = sample, bits, rng, pool, effort
         self.history: list[dict[str, Any]] = []
-        self.points = np.ascontiguousarray(sample.rows[:, : _rank(sample.variances, bits)])
-        anchors, k = min(len(self.points), max(BLEND_ANCHORS, int(ANCHORS * effort))), sample.truth.shape[1]
-        self.neighbors = sample.neighbors(anchors, 2 * k, pool)
+        self.rank = rank = coded_rank(sample.variances, bits)
+        self.points = np.ascontiguousarray(sample.rows[:, :rank])
+        self.unspanned = float(sample.variances[bits:].sum() / sample.variances.sum())
+        rows, k = len(self.points), sample.truth.shape[1]
+        wanted = STEERING_ANCHORS if self.unspanned >= MIN_UNSPANNED else ANCHORS
+        count = min(rows, max(BLEND_ANCHORS, int(wanted * effort)))
+        self.neighbors = sample.neighbors(count, 2 * k, pool)
 
-        self.validation = self._queries(sample.queries, sample.truth)
         self.has_sample_queries = len(sample.training_queries) >= MIN_SAMPLE_QUERIES
         if self.has_sample_queries:
-            given = sample.training_queries[:ANCHORS]
-            self.anchors = self._queries(given, nearest(given, sample.rows, sample.handicap, k, pool))
+            given = outsiders = sample.training_queries[:wanted]
+            anchors = queries_among(sample, rows, given, rank, pool)
         else:
-            given = sample.rows[:anchors]
-            self.anchors = replace(self._queries(given, self.neighbors[:, :k]), own_rows=np.arange(anchors))
-        self.terms = Terms(sample, self.points, self.anchors, given.mean(axis=0))
+            given, outsiders = sample.rows[:count], sample.rows[PILOT_ROWS:]
+            anchors = replace(
+                queries_of(sample, given, self.neighbors[:, :k], rank), own_rows=np.arange(count)
+            )
+        terms = Terms(sample, self.points, anchors, given.mean(axis=0))
+        validation = queries_of(sample, sample.queries, sample.truth, rank)
+        self.full = self.pilot = Trial(rows, terms, anchors, validation, pool)
+        if rows >= PILOT_ROWS + BLEND_ANCHORS:
+            anchors = queries_among(sample, PILOT_ROWS, outsiders[:BLEND_ANCHORS], rank, pool)
+            validation = queries_among(sample, PILOT_ROWS, sample.queries, rank, pool)
+            self.pilot = Trial(PILOT_ROWS, terms, anchors, validation, pool)
 
     def best_start(self, start: tuple[Floats, Floats]) -> Codebook:
         """The classifiers' codes, unless there are so many signs to an axis that a ladder decodes better."""
-        rank, signs, rows = (
-            self.points.shape[1],
-            self.bits - BIAS_BITS[0],
-            self.sample.rows[: REGION_ROUNDS[-1]],
+        signs, rows, (weights, offset) = self.bits - BIAS_BITS[0], self.sample.rows[:PILOT_ROWS], start
+        margins = rows[:, : len(weights)] @ weights[:, :signs] + offset[:signs]
+        blank = Codebook(np.zeros((signs, self.rank), np.float32), plain_region(self.rank))
+        continued = blank.refitted(rows[:, : self.rank], np.copysign(1, margins, dtype=np.float32))
+        continued = self.trained(continued, START_ROUNDS)
+        if signs <= self.rank:
+            return continued
+        ladder = self.trained(
+            replace(blank, decoder=ladder_decoder(self.sample.variances[: self.rank], signs)), START_ROUNDS
         )
-        weights, offset = start
-        codes = np.where(
-            rows[:, : len(weights)] @ weights[:, :signs] + offset[:signs] > 0, *np.float32([1, -1])
-        )
-        blank = Codebook(np.zeros((signs, rank), np.float32), plain_region(rank))
-        starts = [
-            blank.refitted(rows[:, :rank], codes),
-            replace(blank, decoder=ladder_decoder(self.sample.variances[:rank], signs)),
-        ]
 
         def error(codebook: Codebook) -> float:
             points = self.points[-START_ROUNDS[0] :]
             return ((points - codebook.encode(points, signs, self.pool) @ codebook.decoder) ** 2).sum()
 
-        return min((self.trained(codebook, START_ROUNDS) for codebook in starts), key=error)
+        return ladder if error(ladder) < LADDER_ERROR * error(continued) else continued
 
-    def best_regions(self, plain: Codebook) -> tuple[Scorer, Lists]:
-        rank = self.points.shape[1]
-        affordable = REGION_BYTES // (2 * self.bits * (rank + self.bits))
-        count = max(1, min(MAX_REGIONS, affordable, len(self.neighbors) // ANCHORS_PER_REGION))
-        choices = {
-            "plain metric": plain.regions,
-            "local metrics": local_regions(self.points, self.neighbors, count),
-        }
+    def best_regions(self, plain: Codebook) -> _Result:
+        def piloted(step: str, regions: Regions) -> _Result:
+            return self.piloted(step, self.trained(replace(plain, regions=regions), REGION_ROUNDS))
+
+        first = piloted("plain metric", plain.regions)
+        best = max((piloted(*choice) for choice in self._regions()), key=lambda result: result.recall)
+        return best if best.recall > first.recall + REGION_GAIN else first
+
+    def _regions(self) -> Iterator[tuple[str, Regions]]:
+        count = region_count(self.bits, self.rank, len(self.neighbors))
+        yield "local metrics", local_regions(self.points, self.neighbors, count)
         if self.has_sample_queries:
-            choices["query metric"] = query_region(self.anchors.points[:, :rank])
-
-        trials = []
-        for name, regions in choices.items():
-            codebook = self.trained(replace(plain, regions=regions), REGION_ROUNDS)
-            scorer = self.scorer(codebook, codebook.quick_flips)
-            lists = self.lists(self.validation, scorer, VALIDATION_RIVALS)
-            self.record(name, recall := scorer.recall(lists))
-            trials.append((recall - REGION_GAIN * (regions is not plain.regions), scorer, lists))
-        return max(trials, key=lambda trial: trial[0])[1:]
+            yield "query metric", query_region(self.full.anchors.points[:, :-1])
 
     def trained(self, codebook: Codebook, rounds: tuple[int, ...]) -> Codebook:
-        batches = [max(START_ROUNDS[0] // 2, int(size * self.effort)) for size in rounds]
+        batches = [max(START_ROUNDS[0], int(size * self.effort)) for size in rounds]
         return codebook.trained(self.points, batches, self.rng, self.pool)
 
-    def scorer(self, codebook: Codebook, flips: int) -> Scorer:
-        """Encode every row, take the decoder for the query map, and fit the blend of the bias."""
-        codes = codebook.encode(self.points, flips, self.pool)
-        terms = self.terms.of(self.points - codes @ codebook.decoder)
-        weights = np.pad(codebook.decoder.T, ((0, 1), (0, 0)))
-        plain = Scorer(codebook, codes, terms, weights, self.terms.plain, 1.0)
-        lists = self.lists(self.anchors[:BLEND_ANCHORS], plain, VALIDATION_RIVALS)
-        blend, sharpness = fit_blend(lists, plain.products(lists), terms, plain.blend)
-        return replace(plain, blend=blend, sharpness=sharpness)
+    def steered(self, codebook: Codebook) -> Codebook:
+        anchors = self.full.anchors
+        if self.unspanned < MIN_UNSPANNED or len(anchors.points) < BLEND_ANCHORS:
+            return codebook
+        before = self.piloted("least squares", codebook)
+        steps, rate = len(anchors.points) // ANCHORS_PER_STEP, STEERING_RATE * self.unspanned**0.5
+        steered = steer(before.scorer, self.full.terms, anchors, steps, rate, self.rng, self.pool)
+        return steered if self.piloted("steered", steered).recall > before.recall else codebook
 
-    def tuned(self, scorer: Scorer) -> Scorer:
-        """Tune on the anchors, and keep as much of the change as validation bears out."""
-        lists = self.lists(self.anchors, scorer, RIVALS)
-        weights, blend = tune(
-            lists, scorer.codes, scorer.terms, scorer.weights, scorer.blend, scorer.sharpness, self.rng
-        )
-        choices = [
-            replace(
-                scorer,
-                weights=scorer.weights + share * (weights - scorer.weights),
-                blend=scorer.blend + share * (blend - scorer.blend),
-            )
-            for share in TUNING_SHARES
-        ]
-        lists = self.lists(self.validation, choices[len(choices) // 2], VALIDATION_RIVALS)
-        recalls = [choice.recall(lists) for choice in choices]
-        self.record("decoder", recalls[0])
-        self.record("tuned", max(recalls))
-        return choices[np.argmax(recalls)]
+    def piloted(self, step: str, codebook: Codebook) -> _Result:
+        return self.judged(step, self.pilot, self.pilot.scorer(codebook, codebook.quick_flips))
 
-    def lists(self, queries: Queries, scorer: Scorer, rivals: int) -> Lists:
-        return make_lists(queries, scorer.weights, scorer.codes, scorer.bias, rivals, self.pool)
+    def judged(self, step: str, trial: Trial, scorer: Scorer) -> _Result:
+        lists = trial.validation_lists(scorer)
+        self.record(step, trial, recall := scorer.recall(lists))
+        return _Result(scorer, lists, recall)
 
-    def record(self, step: str, recall: float) -> None:
-        self.history.append({"stage": "weighted", "round": len(self.history), "step": step, "recall": recall})
-
-    def _queries(self, rows: Floats, truth: Indices) -> Queries:
-        reach = np.linalg.norm(rows - self.sample.rows[truth[:, -1]], axis=1)
-        points = np.pad(rows[:, : self.points.shape[1]], ((0, 0), (0, 1)), constant_values=CONSTANT)
-        return Queries(points, truth, np.full(len(rows), -1), reach + 0.1 * reach.mean() + 1e-6)
-
-
-def _rank(variances: Floats, bits: int) -> int:
-    """How many principal axes the codes describe."""
-    wanted = np.searchsorted(np.cumsum(variances), KEPT_VARIANCE * variances.sum())
-    rank = max(MIN_RANK, bits + bits // 4, min(wanted, USUAL_MAX_RANK))
-    return int(min(len(variances), -(-rank // 16) * 16))
+    def record(self, step: str, trial: Trial, recall: float) -> None:
+        figures = {"step": step, "rows": trial.rows, "recall": recall}
+        self.history.append({"stage": "weighted", "round": len(self.history), **figures})
