@@ -22,9 +22,15 @@ class LazyRows:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         if isinstance(rows, slice):
-            return cast(np.ndarray, as_vectors(self.rows[rows], "X"))
+            return self._read(rows)
         ascending, places = np.unique(rows, return_inverse=True)
-        return as_vectors(self.rows[ascending], "X")[places]
+        return self._read(ascending)[places]
+
+    def _read(self, rows: Any) -> np.ndarray:
+        block = self.rows[rows]
+        if hasattr(block, "iloc") and block.isna().any(axis=None):
+            block = block.astype(object).to_numpy(na_value=np.nan)  # pandas' NA is not a number to numpy
+        return cast(np.ndarray, as_vectors(block, "X"))
 
 
 def checked_vectors(values: Any, metric: Metric, name: str = "X") -> Vectors:
@@ -68,7 +74,7 @@ def _is_lazy(values: Any) -> bool:
 
 def _as_table(values: Any, name: str) -> Any:
     """scikit-learn's checks of shape and type, in the words that its users know."""
-    if np.ma.isMaskedArray(values) and values.ndim == 2:
+    if isinstance(values, np.ma.MaskedArray | np.matrix) and values.ndim == 2:
         return values
     try:
         return check_array(values, ensure_all_finite=False, ensure_min_samples=0, input_name=name)

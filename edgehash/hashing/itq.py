@@ -1,4 +1,4 @@
-"""Iterative quantisation (Gong and Lazebnik, 2011): the classifiers that training starts from."""
+"""Iterative quantisation (ITQ): the classifiers that training starts from."""
 
 import numpy as np
 from numpy.random import Generator

@@ -6,7 +6,7 @@ Each step draws a signed graph (`neighbor_graph`) and gives every bit the energy
 
 in which the classifier's margins are the unary terms: they are what lets QPBO label it. One cut shows where
 the graph wants the bit to go, a second with the weights negated shows the opposite, and the classifier steps
-along their difference. This is direct loss minimisation (McAllester, Hazan and Keshet, 2010).
+along their difference. This is direct loss minimisation.
 """
 
 from collections.abc import Callable

@@ -1,5 +1,6 @@
 """The sample that training sees: distinct rows on their principal axes, with validation queries set apart."""
 
+import logging
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -22,6 +23,7 @@ MIN_QUERIES, MAX_QUERIES = 50, 2_000
 MAX_RANK = 1024
 MAX_AXIS_ROWS, MAX_AXIS_VALUES = 30_000, 2**26  # what the principal axes are estimated from
 MAX_EXACT_AXES = 2048  # above this many dimensions, a randomised SVD is quicker than the covariance
+WILD = 20  # times the 99th percentile of the distances from the middle
 NEIGHBORS = 10
 KEPT_NEIGHBORS = 20  # costs no more than 10, and spares the weighted stage a second search
 
@@ -74,7 +76,7 @@ def draw_sample(
 ) -> Sample:
     """Read at most MAX_ROWS rows, a batch at a time. A repeated row is kept once, so it cannot leak."""
     chosen = rng.choice(len(vectors), min(len(vectors), MAX_ROWS + MAX_QUERIES), replace=False)
-    chosen = _distinct(vectors, chosen, metric)
+    chosen = _usable(vectors, chosen, metric)
     if len(chosen) < MIN_ROWS:
         raise InputError(
             f"training needs at least {MIN_ROWS} distinct vectors, "
@@ -99,7 +101,7 @@ def draw_sample(
     given, wanted = rows[:0], chosen[:0]
     if queries is not None:
         wanted = rng.choice(len(queries), min(len(queries), MAX_ROWS), replace=False)
-        wanted = _distinct(queries, wanted, metric)
+        wanted = _usable(queries, wanted, metric)
         given, _ = project(queries, wanted)
     held_out, training_queries = np.split(given, [min(len(given) // 2, MAX_QUERIES)])
     # Rows stand in for the queries, or make up for too few of them.
@@ -135,15 +137,28 @@ def _features(vectors: Vectors, rows: np.ndarray, metric: Metric) -> Floats:
     return features
 
 
-def _distinct(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
-    """`rows` without those that repeat another, in the same order."""
+def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
+    """`rows` in the same order, without repeats, and without the few so wild that they would own the axes."""
+    if len(rows) == 0:
+        return rows
+    middle = np.quantile(_features(vectors, np.sort(rows[:101]), metric), 0.5, axis=0, method="lower")
     ascending = np.sort(rows)
-    row_of: dict[bytes, int] = {}
-    for span in spans(len(rows), batch_rows(vectors.shape[1])):
+    seen: dict[bytes, tuple[int, float]] = {}
+    for span in spans(len(rows), batch_rows(vectors.shape[1]) // 2):
         features = _features(vectors, ascending[span], metric) + 0.0  # -0.0 is 0.0
-        for row, values in zip(ascending[span], features, strict=True):
-            row_of.setdefault(blake2b(values.data, digest_size=16).digest(), row)
-    return rows[np.isin(rows, list(row_of.values()))]
+        offsets = np.subtract(features, middle, dtype=np.float64)
+        for row, values, square in zip(ascending[span], features, np.vecdot(offsets, offsets), strict=True):
+            seen.setdefault(blake2b(values.data, digest_size=16).digest(), (row, square))
+
+    distinct, squares = map(np.array, zip(*seen.values(), strict=True))
+    is_wild = squares > WILD**2 * np.quantile(squares, 0.99, method="lower")
+    if len(distinct) > MIN_ROWS and is_wild.any():
+        logging.getLogger("edgehash").warning(
+            f"left {is_wild.sum():,} outlier(s) out of the training sample: row {distinct[is_wild][0]} "
+            f"lies over {WILD} times as far out as nearly all others"
+        )
+        distinct = distinct[~is_wild]
+    return rows[np.isin(rows, distinct)]
 
 
 def _principal_axes(features: Floats, rng: Generator, pool: Executor) -> tuple[Floats, Floats, float]:

@@ -98,6 +98,20 @@ def test_the_unit_of_length_does_not_matter(size):
     assert hamming().fit(DIGITS * size).recall_ == pytest.approx(hamming().fit(DIGITS).recall_, abs=0.04)
 
 
+def test_one_wild_row_does_not_spoil_the_codes(caplog):
+    vectors = DIGITS.copy()
+    vectors[5] *= 1e30
+    assert hamming().fit(vectors).recall_ > 0.45
+    assert "row 5 lies" in caplog.text
+
+
+def test_a_missing_value_in_a_nullable_column_is_refused_by_its_row():
+    frame = pd.DataFrame(SMALL).convert_dtypes()
+    frame.iloc[9, 3] = pd.NA
+    with pytest.raises(InputError, match="row 9 holds nan"):
+        hamming().fit(frame)
+
+
 class Lazy:
     shape = SMALL.shape
 
