@@ -1,5 +1,6 @@
 """Vectors of any size and number type, and the checked float32 rows that everything else works on."""
 
+import mmap
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from device_sim.errors import InputError
 
 BATCH_VALUES = 1 << 22  # 16 MB of float32
+LARGE_MAP = 1 << 27  # bytes of a file above which the pages that were read are given back
+SCATTERED_ROWS = 128  # read between two such releases: each may bring in megabytes around it
 
 
 class SparseRows:
@@ -66,15 +69,36 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 def batches(vectors: Vectors, rows: int | None = None) -> Iterator[NDArray[np.float32]]:
     """Every row in order, as finite C-contiguous float32. A batch may share memory with `vectors`."""
     rows = rows or batch_rows(vectors.shape[1])
+    large_map = _large_map(vectors)
     for start in range(0, len(vectors), rows):
-        yield _checked(vectors[start : start + rows], range(start, start + rows))
+        batch = _checked(vectors[start : start + rows], range(start, start + rows))
+        if large_map:
+            large_map.madvise(mmap.MADV_DONTNEED)
+        yield batch
 
 
 def take(vectors: Vectors, rows: NDArray[np.integer] | None = None) -> NDArray[np.float32]:
     """The given rows, or all of them, as one finite C-contiguous float32 array."""
     if rows is None:
         return _checked(vectors[:], range(len(vectors)))
-    return _checked(vectors[rows], rows)
+    large_map = _large_map(vectors)
+    if not large_map:
+        return _checked(vectors[rows], rows)
+    taken = np.empty((len(rows), vectors.shape[1]), np.float32)
+    for start in range(0, len(rows), SCATTERED_ROWS):
+        part = rows[start : start + SCATTERED_ROWS]
+        taken[start : start + len(part)] = _checked(vectors[part], part)
+        large_map.madvise(mmap.MADV_DONTNEED)
+    return taken
+
+
+def _large_map(vectors: Any) -> mmap.mmap | None:
+    """The map under an array, if it is read-only: dropping a writable one's pages could lose changes."""
+    while isinstance(vectors, np.ndarray):
+        vectors = vectors.base
+    if not (isinstance(vectors, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED")):
+        return None
+    return vectors if len(vectors) > LARGE_MAP and memoryview(vectors).readonly else None
 
 
 def batch_rows(dimensions: int) -> int:

@@ -1,5 +1,9 @@
 """Arrays in memory, files of ids and labels, and matrices of distances."""
 
+import re
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -132,3 +136,16 @@ def test_bad_pairs_are_refused(text, message, tmp_path):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         read_matrix(tmp_path / "a.txt", items=5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_pages_of_a_large_file_do_not_stay_resident(tmp_path):
+    def mapped_megabytes():
+        return int(re.search(r"RssFile:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
+
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.float32, (40_000, 1024))[-1] = 7
+    vectors, before = read_vectors(tmp_path / "a.npy"), mapped_megabytes()
+    assert [batch[-1, 0] for batch in batches(vectors)][-1] == 7
+    assert mapped_megabytes() - before < 20
+    assert take(vectors, np.arange(9, 40_000, 10))[-2:, 0].tolist() == [0, 7]
+    assert mapped_megabytes() - before < 20
