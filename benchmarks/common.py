@@ -9,6 +9,8 @@ from pathlib import Path
 import faiss
 import numpy as np
 
+from edgehash import host
+
 DOCS = Path(__file__).parent.parent / "docs"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 FOUR_SETS = ("fashion-mnist", "wordnet-minilm", "sift", "cifar10-hog")
@@ -56,6 +58,16 @@ def timed(function):
 def race(*functions, rounds=5):
     """The best seconds of each function. They take turns, so that noise hits all alike."""
     return np.min([[timed(function)[1] for function in functions] for _ in range(rounds)], axis=0)
+
+
+def one_by_one(search, queries):
+    return lambda: [search(query) for query in queries]
+
+
+def hold_to_avx2():
+    """Both FAISS and edgehash, for the rest of this process."""
+    faiss.SIMDConfig.set_level(faiss.SIMDLevel_AVX2)
+    host.widest_vector = lambda: 32
 
 
 def table(name, header, rows, *, publish):

@@ -44,7 +44,7 @@ class Index(Reader):
         self, runtime: Runtime, bundle: str | PathLike[str], *, storage: int | None = None, **options: Any
     ) -> None:
         super().__init__(runtime, bundle, **options)
-        self._storage = storage
+        self.storage = storage
 
     def encode(self, vectors: Any) -> NDArray[np.uint64]:
         """The packed codes that these vectors would be stored as."""
@@ -90,7 +90,7 @@ class Index(Reader):
     ) -> NDArray[Any]:
         if replace and given[0] is None:
             raise InputError("replace needs the ids of the items")
-        with self._store.writing():
+        with self._store.writing(self.window):
             with self._store.reading() as snapshot:
                 kind, rows, _ = self._rows(snapshot, vectors, codes)
                 columns = columns_for(
@@ -107,7 +107,7 @@ class Index(Reader):
         """Remove items by id, or every item of these groups, and return how many. `compact` erases them."""
         if (ids is None) == (groups is None):
             raise InputError("give either ids or groups to remove")
-        with self._store.writing():
+        with self._store.writing(self.window):
             with self._store.reading() as snapshot:
                 items = (
                     self._members(snapshot, as_texts(groups)) if ids is None else self._items(snapshot, ids)
@@ -127,7 +127,7 @@ class Index(Reader):
         """Under a storage limit, compact to make room: before an add, or after a removal, which is never refused."""
         with self._store.reading() as snapshot:
             record, info = snapshot.record(action, encoded, columns, slice(0, count)), snapshot.info
-        limit = self._storage or info.storage_limit
+        limit = self.storage or info.storage_limit
         needed = self._store.stored_bytes() + len(record) + HEADROOM if limit else 0
         if needed > limit and action != abi.REMOVE:
             if not info.journal_length:
@@ -143,7 +143,7 @@ class Index(Reader):
 
     def compact(self) -> None:
         """Fold the journal into a new index file, which holds no trace of removed items."""
-        with self._store.writing():
+        with self._store.writing(self.window):
             self._compact()
 
     def _compact(self) -> None:

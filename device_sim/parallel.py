@@ -1,14 +1,19 @@
-"""Spreading work over threads. The kernel releases the GIL, and no pool outlives a call, so forking is safe."""
+"""Spreading work over threads. No pool outlives a call, so forking afterwards is safe."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from device_sim.values import whole_number
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-def all_cores() -> int:
+def thread_count(wanted: int | None) -> int:
+    """By default, one for each core."""
+    if wanted is not None:
+        return whole_number(wanted, "threads", 1024)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

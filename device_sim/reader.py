@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-from operator import index as as_integer
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -14,12 +13,12 @@ from device_sim import abi
 from device_sim.errors import InputError
 from device_sim.format import MAX_SHORTLIST, METRICS, VERSION
 from device_sim.hits import Hits, stack
-from device_sim.parallel import all_cores, in_parallel
+from device_sim.parallel import in_parallel, thread_count
 from device_sim.runtime import KernelError, Runtime
 from device_sim.searcher import Options, Pace, Searcher
 from device_sim.snapshot import Bytes, Items, Snapshot
 from device_sim.store import MappedSnapshot, Store
-from device_sim.values import Ids, Values, as_codes, as_ids, as_rows
+from device_sim.values import Ids, Values, as_codes, as_ids, as_rows, whole_number
 
 BATCH_QUERIES, BATCH_HITS = 256, 1 << 18  # the most that one request holds
 WORK_FOR_A_THREAD = 2_000_000  # items scanned; less is over before a thread has started
@@ -46,12 +45,6 @@ class Filter:
         return bitmap
 
 
-def _whole_number(value: Any, name: str, most: int) -> int:
-    if not (hasattr(value, "__index__") and 1 <= value <= most):
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
-    return as_integer(value)
-
-
 class Reader:
     def __init__(
         self,
@@ -65,8 +58,8 @@ class Reader:
     ) -> None:
         self.path = Path(bundle).absolute()
         self._store = Store(runtime, self.path, Path(changes or bundle).absolute())
-        self._threads = all_cores() if threads is None else _whole_number(threads, "threads", 1024)
-        self._window, self._searcher, self._embedder = window, Searcher(), embedder
+        self._threads = thread_count(threads)
+        self.window, self._searcher, self._embedder = window, Searcher(), embedder
         with self._store.reading() as snapshot:
             self._adopt(snapshot)
 
@@ -98,6 +91,7 @@ class Reader:
             "format": VERSION,
             "items": info.count,
             "ids": "text" if info.text_ids else "integer",
+            "next_id": info.next_id,
             "dimensions": info.dimensions,
             "bits": info.bits,
             "metric": self.metric,
@@ -194,7 +188,7 @@ class Reader:
         snapshot = self._store.acquire()
         try:
             kind, rows, single = self._rows(snapshot, vectors, codes, ids)
-            k = min(_whole_number(k, "k", abi.MAX_K), snapshot.info.count or 1)
+            k = min(whole_number(k, "k", abi.MAX_K), snapshot.info.count or 1)
             options = Options(k, _probes(probes), _shortlist(snapshot, rerank), by_group)
             selection = None if allow is None else _bitmap(snapshot, allow)
             if projections is not None:
@@ -251,9 +245,9 @@ class Reader:
     def _pace(self, snapshot: MappedSnapshot, deadline: float | None = None) -> Pace | None:
         if deadline is not None and not deadline >= 0:
             raise InputError(f"the deadline must be zero or more seconds, not {deadline}")
-        if self._window and len(snapshot.file) > self._window:
+        if self.window and len(snapshot.file) > self.window:
             snapshot.release_pages()
-            return Pace(deadline, self._window, snapshot.release_pages)
+            return Pace(deadline, self.window, snapshot.release_pages)
         return None if deadline is None else Pace(deadline)
 
     def _search_rows(
@@ -278,6 +272,8 @@ class Reader:
             pace=pace,
             first_row=first_row,
         )
+        if pace and snapshot.info.text_ids:
+            pace.release()
         ids = snapshot.read(abi.IDS, found["item"]) if snapshot.info.text_ids else found["id"].copy()
         return Hits(ids, found["distance"].copy(), found["estimate"].copy(), partial)
 
@@ -317,7 +313,7 @@ def _probes(probes: int | str | None) -> int:
         if probes is None
         else abi.FULL_SCAN
         if probes == "all"
-        else _whole_number(probes, "probes", 2**31 - 1)
+        else whole_number(probes, "probes", 2**31 - 1)
     )
 
 
@@ -328,7 +324,7 @@ def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
         return -1
     if not snapshot.info.shortlist:
         raise InputError("this bundle cannot rerank: export it with rerank")
-    return _whole_number(rerank, "rerank", MAX_SHORTLIST)
+    return whole_number(rerank, "rerank", MAX_SHORTLIST)
 
 
 def _bitmap(snapshot: Snapshot, allow: Filter | Ids) -> Bytes:

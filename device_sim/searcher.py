@@ -104,4 +104,5 @@ class Searcher(threading.local):
             if pace.window and mapped >= pace.window:
                 pace.release()
                 mapped = 0
+        pace.release()  # the hits' ids are scattered over the file
         return runtime.finish_search(*arguments)

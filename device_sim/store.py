@@ -162,8 +162,10 @@ class Store:
         )
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, window: int | None = None) -> Iterator[None]:
         self.changes.mkdir(parents=True, exist_ok=True)
+        if window and len(self._snapshot.file) > window:
+            self._snapshot.release_pages()
         with locked(self.changes):
             finish_export(self.changes)
             if staged(self.changes / INDEX_FILE).exists():

@@ -34,6 +34,12 @@ class Values:
         return len(self.array)
 
 
+def whole_number(value: Any, name: str, most: int) -> int:
+    if not (hasattr(value, "__index__") and 1 <= value <= most):
+        raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
+    return int(value)
+
+
 def _listed(values: Any) -> Any:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         return [values]
@@ -83,14 +89,15 @@ def from_values(values: NDArray[Any]) -> NDArray[Any]:
 def as_rows(rows: Any, width: int, what: str) -> tuple[NDArray[Any], bool]:
     """A (count, width) array of real numbers, and whether it was given as a single row."""
     try:
-        array = np.asarray(rows)
+        # A table that makes its rows on demand, such as a sparse one, is left to do so.
+        array = rows if hasattr(rows, "dtype") and len(rows.shape) == 2 else np.asarray(rows)
     except ValueError:
         raise InputError(f"the {what} differ in length") from None
     if array.dtype.kind not in "fiub":
         raise InputError(f"the {what} must be real numbers, not {array.dtype}")
-    if array.ndim not in (1, 2) or array.shape[-1] != width:
+    if len(array.shape) not in (1, 2) or array.shape[-1] != width:
         raise InputError(f"this bundle takes {what} of shape ({width},) or (n, {width}), not {array.shape}")
-    return (array[None], True) if array.ndim == 1 else (array, False)
+    return (array[None], True) if len(array.shape) == 1 else (array, False)
 
 
 def as_codes(codes: Any, words: int) -> tuple[NDArray[np.uint64], bool]:

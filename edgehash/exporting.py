@@ -1,7 +1,9 @@
 """`export`: from a model and its items to a bundle."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +16,7 @@ from device_sim.encoder import MAX_BITS
 from device_sim.errors import InputError
 from device_sim.format import CHECKSUM_BLOCK, MAX_ITEMS
 from device_sim.index import columns_for
-from device_sim.parallel import all_cores
+from device_sim.parallel import thread_count
 from device_sim.values import as_codes
 from edgehash import host, partitions, progress
 from edgehash.calibration import spread_rows
@@ -69,39 +71,62 @@ def export(
         table = _code_table(model, codes, rerank, ids=ids, groups=groups, payloads=payloads)
     else:
         _check_vectors(model, table.vectors, codes)
-    rows, kind = table.vectors, abi.CODES if vectors is None else abi.VECTORS
+    limit = _storage_limit(device, storage)
+    write_items(
+        folder,
+        Blueprint(model.bits, model.encoder, model.calibration, model.embedder, rerank, storage_limit=limit),
+        table,
+        are_codes=vectors is None,
+        wanted_partitions=partitions,
+        examples=None if queries is None else read_vectors(queries),
+        threads=threads,
+        overwrite=overwrite,
+        discard_added=discard_added,
+    )
+    return folder
+
+
+def write_items(
+    folder: Path,
+    blueprint: Blueprint,
+    table: Table,
+    *,
+    are_codes: bool,
+    wanted_partitions: int | str = "auto",
+    examples: Vectors | None = None,
+    threads: int | None = None,
+    **permissions: bool,
+) -> None:
+    rows, kind, threads = table.vectors, abi.CODES if are_codes else abi.VECTORS, thread_count(threads)
     if len(rows) > MAX_ITEMS:
         raise InputError(f"a bundle holds at most {MAX_ITEMS:,} items, not {len(rows):,}")
     columns = columns_for(len(rows), table.ids, table.groups, table.payloads)
-
-    blueprint = Blueprint(
-        model.bits,
-        model.encoder,
-        model.calibration,
-        model.embedder,
-        rerank,
-        storage_limit=_storage_limit(device, storage),
-    )
     if blueprint.storage_limit:
         check_storage(bundle_bytes(blueprint, len(rows)), blueprint.storage_limit)
-    threads = threads or all_cores()
-    examples = None if queries is None else read_vectors(queries)
-    blueprint, calibrate = _partitioned(blueprint, kind, rows, columns[0], partitions, examples, threads)
-    with progress.task("Exporting", len(rows)) as advance:
+
+    corpus, calibrate = partitions.Corpus(blueprint, kind, rows, examples, threads), None
+    count = partitions.choose_count(wanted_partitions, len(rows), blueprint.bits)
+    is_optional = wanted_partitions == "auto"
+    if count and not (
+        is_optional and 0 < blueprint.storage_limit < bundle_bytes(blueprint, len(rows), count)
+    ):
+        blueprint = replace(blueprint, centres=corpus.find_centres(count, only_if_they_pay=is_optional))
+    if blueprint.centres is not None:
+        calibrate = partial(corpus.probes_needed, ids=columns[0])
+
+    checked = None if are_codes or not len(rows) else take(rows, spread_rows(len(rows), CHECKED_ROWS))
+    with closing(_batches(kind, rows)) as stream:
+        items = Items(len(rows), kind, stream, columns)
         write_bundle(
-            runtime,
+            host.runtime(),
             folder,
             blueprint,
-            Items(len(rows), kind, _batches(kind, rows, advance), columns),
-            test_vectors=take(rows, spread_rows(len(rows), CHECKED_ROWS))
-            if kind == abi.VECTORS and len(rows)
-            else None,
-            overwrite=overwrite,
-            discard_added=discard_added,
+            items,
+            test_vectors=checked,
             threads=threads,
             calibrate=calibrate,
+            **permissions,
         )
-    return folder
 
 
 def as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model:
@@ -148,32 +173,12 @@ def _storage_limit(device: Any, storage: int | str | None) -> int:
     return load_profile(device, storage=storage).storage or 0
 
 
-def _partitioned(
-    blueprint: Blueprint,
-    kind: int,
-    rows: Vectors,
-    ids: Any,
-    wanted: int | str,
-    queries: Vectors | None,
-    threads: int,
-) -> tuple[Blueprint, Callable[..., int] | None]:
-    count = partitions.choose_count(wanted, len(rows), blueprint.bits)
-    if wanted == "auto" and 0 < blueprint.storage_limit < bundle_bytes(blueprint, len(rows), count):
-        count = 0
-    if count == 0:
-        return blueprint, None
-    corpus = partitions.Corpus(blueprint, kind, rows, queries, threads)
-    centres = corpus.find_centres(count, only_if_they_pay=wanted == "auto")
-    if centres is None:
-        return blueprint, None
-    return replace(blueprint, centres=centres), lambda snapshot: corpus.probes_needed(snapshot, ids)
-
-
-def _batches(kind: int, rows: Vectors, advance: Callable[[float], None]) -> Iterator[NDArray[Any]]:
+def _batches(kind: int, rows: Vectors) -> Generator[NDArray[Any], None, None]:
     in_slices = (rows[start : start + CODES_A_BATCH] for start in range(0, len(rows), CODES_A_BATCH))
-    for batch in batches(rows) if kind == abi.VECTORS else in_slices:
-        yield batch
-        advance(len(batch))
+    with progress.task("Encoding the items", len(rows)) as advance:
+        for batch in batches(rows) if kind == abi.VECTORS else in_slices:
+            yield batch
+            advance(len(batch))
 
 
 def bundle_bytes(blueprint: Blueprint, items: int, partition_count: int = 0, column_bytes: int = 0) -> int:

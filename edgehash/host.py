@@ -40,7 +40,7 @@ def _runtime(vector_bytes: int) -> Runtime:
     if not (os.access(path, os.R_OK) or _can_write_in(path.parent)):
         path = _private_temporary_folder() / name
     if not path.exists():
-        _compile(vector_bytes, path)
+        compile_runtime(vector_bytes, path)
     return Runtime(path)
 
 
@@ -63,7 +63,7 @@ def _private_temporary_folder() -> Path:
     return folder
 
 
-def _compile(vector_bytes: int, path: Path) -> None:
+def compile_runtime(vector_bytes: int, path: Path) -> None:
     from llvmlite.binding import get_process_triple
 
     from device_sim.files import replacing

@@ -43,8 +43,8 @@ class Index(device.Index):
             return vectors
         from edgehash.data import read_vectors
 
-        rows = read_vectors(vectors)[:]
-        return rows[0] if getattr(vectors, "ndim", 2) == 1 else rows
+        rows = read_vectors(vectors)
+        return rows[:][0] if getattr(vectors, "ndim", 2) == 1 else rows
 
     def add(
         self,

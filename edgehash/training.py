@@ -41,7 +41,7 @@ def train(
         table = read_table(vectors, column=column, labels=labels)
         vectors, labels = table.vectors, table.labels
     matrices = {
-        name: read_matrix(source, None if vectors is None else len(vectors))
+        name: read_matrix(source, items=None if vectors is None else len(vectors))
         for name, source in {"distances": distances, "affinities": affinities}.items()
         if source is not None
     }

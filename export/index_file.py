@@ -41,6 +41,7 @@ class Blueprint:
     centres: NDArray[np.uint64] | None = None  # a code for each partition
     probes: int = 0
     storage_limit: int = 0
+    next_id: int = 0  # ids below it are never handed out
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 
         "version": fmt.VERSION,
         "encoder_checksum": encoder_checksum,
         "storage_limit": blueprint.storage_limit,
+        "next_id": np.uint64(blueprint.next_id).view(np.int64),
         "bits": blueprint.bits,
         "shortlist": SHORTLIST if blueprint.rerank else 0,
     }

@@ -1,6 +1,5 @@
 """Between item numbers and what callers know: ids, groups, payloads, codes and filters."""
 
-
 from device_sim.abi import GROUPS, IDS, NUMBER, PAYLOADS, Status
 from device_sim.format import BLOCK, MAX_TEXT
 from device_sim.kernel.columns import VALUE_BYTES, compare, find, fingerprint, value_in, value_of

@@ -1,0 +1,3 @@
+from edgehash.cli import main
+
+main()
