@@ -80,7 +80,7 @@ def main(publish):
         for method, column in zip(METHODS, np.transpose(values), strict=True):
             gap, lead = (column - np.array(values)[:, other] for other in (0, 2))
             counts = (f"{np.sum(difference <= 1e-9)}/{DRAWS}" for difference in (gap, lead))
-            summary.append((name, method, f"{column.mean():.3f}", f"{gap.mean():.3f}", *counts))
+            summary.append((name, method, f"{column.mean():.3f}", f"{gap.mean():z.3f}", *counts))
     header = "Loss", "Codes", "Mean loss", "Gap to planted", "At or below planted", "At or below single flips"
     table("planted", header, summary, publish=publish)
     header = "Rows", "Bits", "Noise", *(f"{name}: {method}" for name in results for method in METHODS[:4])

@@ -54,7 +54,7 @@ def fit_adopted_encoder(
     held_out = min(len(rows) // 5, MAX_QUERIES)
 
     fits: dict[Method, Callable[[Floats, Codes], Encoder]] = {
-        "crh": lambda x, y: ContinuousHasher(metric=metric, share=1, random_state=seed).fit(x, y).encoder_,
+        "crh": lambda x, y: ContinuousHasher(metric=metric, random_state=seed).fit(x, y).encoder_,
         "ridge": lambda x, y: ridge_encoder(x, y, metric),
     }
     with task("Fitting an encoder to the codes"):

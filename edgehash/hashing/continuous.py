@@ -22,7 +22,9 @@ from edgehash.hashing.inputs import checked_vectors
 Codes = NDArray[np.uint8]  # (rows, bits) of 0 and 1
 
 MIN_ANCHORS = 1000  # with fewer items than this, all of them are anchors
-MEMORY = 0.5  # the last map's share in the next, which averages out the luck of each draw
+MIN_RANK = 64
+LIFT = 0.3  # one constant coordinate, in typical lengths, lets a bit split elsewhere than at the centre
+RATE = 0.1  # how far a batch moves the map, which averages out the luck of each draw
 DAMPING = 0.2  # in anchors; keeps (3) solvable when they are rank-deficient
 
 
@@ -86,8 +88,8 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
 
     share: how many of the items coded so far serve as anchors for a batch.
     max_anchors: the size of the reservoir that they are drawn from, which bounds time and memory.
-    rank: of the decomposition (4); by default, twice the number of bits.
-    literal: follow the paper to the letter: `literal_map`, rounded anchors, no memory of the last map.
+    rank: of the decomposition (4); by default, twice the number of bits, and at least 64.
+    literal: follow the paper to the letter: `literal_map`, rounded anchors, a fresh map a batch, no LIFT.
 
     After a call, `codes_` holds the codes of its rows, and `encoder_` the map as it then stands.
 
@@ -151,28 +153,31 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         return np.vstack([np.empty((0, self.encoder_.bits), bool), *codes]).view(np.uint8)
 
     def _absorb(self, vectors: Vectors, codes: Codes | None) -> Self:
-        if codes is None:
-            weights = self._solve(self._features(vectors, self._draw(len(vectors), self.max_anchors)))
-            if not self.literal:
-                weights = MEMORY * self.encoder_.weights + (1 - MEMORY) * weights
-            self._freeze(weights)
-            self.codes_ = self.transform(vectors)
-            self._remember(vectors, self.codes_ if self.literal else None)
-        else:
+        if codes is not None:
             self.codes_ = codes
-            self._recentre(vectors)
             self._remember(vectors, codes)
-            self._freeze(self._solve(self.reservoir_[:0]))
+            self._recentre(vectors)
+            anchors = self._unit(self.reservoir_)
+            self._freeze(self._solve(anchors, self.reservoir_signs_, anchors[:0]))
+            return self
+
+        chosen = self._draw(len(self.reservoir_), max(round(self.share * self.items_), MIN_ANCHORS))
+        anchors, signs = self._unit(self.reservoir_[chosen]), self.reservoir_signs_[chosen]
+        batch = self._unit(self._features(vectors, self._draw(len(vectors), self.max_anchors)))
+        if self.literal:
+            self._freeze(self._solve(anchors, signs, batch))
+        else:  # the solution is linear in the signs, so this moves the last map part of the way to it
+            self._freeze(self._map + RATE * self._solve(anchors, signs - anchors @ self._map, batch))
+        self.codes_ = self.transform(vectors)
+        self._remember(vectors, self.codes_ if self.literal else None)
         return self
 
-    def _solve(self, batch: Floats) -> Floats:
-        """The paper's three steps: draw anchors, decompose them with the batch, and solve (3)."""
-        chosen = self._draw(len(self.reservoir_), max(round(self.share * self.items_), MIN_ANCHORS))
-        anchors, signs = self._unit(self.reservoir_[chosen]), self.reservoir_signs_[chosen].astype(np.float64)
-        rank = self.rank or 2 * signs.shape[1]
-        basis = low_rank_basis(anchors, self._unit(batch), rank, int(self._rng.integers(2**32)))
+    def _solve(self, anchors: Floats, signs: Floats, batch: Floats) -> Floats:
+        """Decompose the anchors with the batch, and solve (3)."""
+        rank = self.rank or max(2 * signs.shape[1], MIN_RANK)
+        basis = low_rank_basis(anchors, batch, rank, int(self._rng.integers(2**32)))
         solve = literal_map if self.literal else ideal_map
-        return (basis @ solve((anchors @ basis).astype(np.float64), signs)).astype(np.float32)
+        return (basis @ solve((anchors @ basis).astype(float), signs.astype(float))).astype(np.float32)
 
     def _recentre(self, vectors: Vectors) -> None:
         """The centre is the mean of the items that came with codes: the best guess at their encoder's."""
@@ -181,9 +186,12 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
             total += features_of(batch, self.metric).sum(axis=0, dtype=np.float64)
         self._given += len(vectors)
         self.centre_ = (total / self._given).astype(np.float32)
+        spread = np.sqrt(np.square(self.reservoir_ - self.centre_, dtype=np.float64).sum(axis=1).mean())
+        self._lift = np.float32(0 if self.literal else LIFT * spread)
 
-    def _freeze(self, weights: Floats) -> None:
-        self.encoder_ = linear_encoder(self.metric, self.centre_, weights, np.zeros_like(weights[0]))
+    def _freeze(self, solved: Floats) -> None:
+        self._map: Floats = solved
+        self.encoder_ = linear_encoder(self.metric, self.centre_, solved[:-1], self._lift * solved[-1])
 
     def _remember(self, vectors: Vectors, codes: Codes | None) -> None:
         """Keep the reservoir a uniform sample of all the items so far.
@@ -195,10 +203,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         old = self._draw(len(self.reservoir_), self._rng.hypergeometric(self.items_, len(vectors), size))
         new = self._draw(len(vectors), size - len(old))
         entering = self._features(vectors, new)
-        if codes is None:
-            signs = self._unit(entering) @ self.encoder_.weights
-        else:
-            signs = 2 * codes[new].astype(np.float32) - 1
+        signs = self._unit(entering) @ self._map if codes is None else 2 * codes[new].astype(np.float32) - 1
         self.reservoir_ = np.vstack([self.reservoir_[old], entering])
         self.reservoir_signs_ = np.vstack([self.reservoir_signs_[old], signs])
         self.items_ += len(vectors)
@@ -210,7 +215,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         return features_of(take(vectors, rows), self.metric)
 
     def _unit(self, features: Floats) -> Floats:
-        return unit_rows(features - self.centre_)
+        return unit_rows(np.c_[features - self.centre_, np.full(len(features), self._lift)])
 
     def _checked(self, X: Any) -> Vectors:
         vectors = checked_vectors(X, self.metric)

@@ -109,10 +109,15 @@ def test_adopting_predicts_the_recall_of_a_new_embedding_over_old_codes():
     assert adopted.recall < adopted.recalls[adopted.method] == max(adopted.recalls.values())
 
 
-def test_adopting_takes_ridge_for_bits_that_do_not_split_at_the_mean():
+def test_bits_need_not_split_at_the_mean():
+    codes = VECTORS[:, :8] > 4
+    assert np.mean(ContinuousHasher().fit(VECTORS, codes).transform(VECTORS) == codes) > 0.95
+
+
+def test_adopting_takes_ridge_for_bits_that_lie_outside_the_decomposition():
     rng = np.random.default_rng(0)
-    vectors = np.float32(rng.normal(size=(1500, 3)))
-    codes = vectors @ rng.normal(size=(3, 64)) > rng.normal(size=64)
+    vectors = np.float32(rng.normal(size=(3000, 100)) * np.linspace(1, 0.8, 100))
+    codes = vectors[:, -16:] > 0
     adopted = fit_adopted_encoder(vectors, codes)
     assert adopted.method == "ridge" and np.mean((adopted.encoder.project(vectors) > 0) == codes) > 0.93
 
