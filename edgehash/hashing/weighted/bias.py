@@ -14,6 +14,7 @@ from edgehash.hashing.sample import Sample
 from edgehash.hashing.weighted.ranking import Queries
 
 LINE_QUERIES = 4000
+ROWS_PER_AXIS = 30
 TAILS = (0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1)  # shares of the items that may saturate at either end
 OVERFLOW_COST = 3  # too little bias puts an item into the results of others, which is the worse fault
 
@@ -95,10 +96,15 @@ def fit_levels(bias: Floats, bits: int) -> Levels:
 
 
 def linear_part(bias: Floats, codes: Floats) -> Floats:
-    """The part of the bias that is linear in the signs. The query's offset carries it, at no cost in bits."""
-    mean = codes.mean(axis=0)
-    gram = codes.T @ codes - len(codes) * np.outer(mean, mean) + np.eye(len(mean)) * (1 + 1e-4 * len(codes))
-    return np.linalg.solve(gram, (bias - bias.mean()) @ codes).astype(np.float32)
+    """The part of the bias that is linear in the signs. The query's offset carries it, at no cost in bits.
+
+    Few rows get few of the codes' principal axes: a fit that memorised them would fail every new item.
+    """
+    mean = codes.mean(axis=0, dtype=np.float64)
+    values, axes = np.linalg.eigh(codes.T @ codes - len(codes) * np.outer(mean, mean))
+    values, axes = values[::-1], axes[:, ::-1][:, : len(codes) // ROWS_PER_AXIS]
+    along = (bias - bias.mean()) @ codes @ axes / (values[: axes.shape[1]] + 1e-3 * len(codes))
+    return (axes @ along).astype(np.float32)
 
 
 def _dots(left: Floats, right: Floats) -> Floats:

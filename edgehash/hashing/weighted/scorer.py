@@ -11,7 +11,7 @@ from edgehash.hashing.weighted.ranking import CONSTANT, Lists, products
 
 BIAS_BITS = range(3, 9)
 RECALL_PER_LOG_SIGNS = 0.2  # recall rises by about this times the logarithm of the number of signs
-PLANES, CLIPS = (5, 6, 7), (8.0, 4.0, 3.0)
+PLANES, CLIPS = (5, 6, 7), (32.0, 4.0, 3.0)  # no magnitude exceeds 32 times the root mean square
 PLANE_TOLERANCE = 0.001
 TRUSTED_QUERIES = 1000  # fewer cannot show that a saving is harmless
 LEVEL_ROWS = 20_000
