@@ -114,6 +114,11 @@ class Reader:
         with self._store.reading() as snapshot:
             snapshot.call("verify")
 
+    def release_pages(self) -> None:
+        """Give the index's mapped pages back to the system."""
+        with self._store.reading() as snapshot:
+            snapshot.release_pages()
+
     def encoder_file(self) -> Path:
         return self._store.encoder_file()
 
