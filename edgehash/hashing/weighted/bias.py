@@ -33,7 +33,7 @@ class Polynomial:
 
     def gradient(self, points: Floats, errors: Floats) -> Floats:
         """The gradient in e."""
-        lengths = np.sqrt(_dots(errors, errors))[:, None] + 1e-6
+        lengths = np.linalg.norm(errors, axis=1, keepdims=True) + 1e-6
         return self.products * points + self.errors + (2 * self.squared_error + self.error / lengths) * errors
 
 
@@ -56,7 +56,7 @@ class Terms:
         self._fixed = np.c_[sample.rows @ self.directions.T, self.outside, squares]
         # A first guess: the handicap, less m . e, with the lengths that no query shares counted by half.
         of_lengths = [1, 0, 0, 0, 0, 0] if is_dot else [0, 0, 0.35, 0.25, 0.25, 0]
-        self.first_blend = np.float32([*of_lengths, 0, -1, -1, 0.1, 0])
+        self.first_blend = np.array([*of_lengths, 0, -1, -1, 0.1, 0], np.float32)
 
     def of(self, errors: Floats, rows: slice | Indices) -> Floats:
         """(rows, terms)."""

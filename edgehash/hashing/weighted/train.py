@@ -108,7 +108,8 @@ class _Trainer:
         else:
             given, outsiders = sample.rows[:count], sample.rows[PILOT_ROWS:]
             anchors = replace(
-                queries_of(sample, given, self.neighbors[:, :k], rank), own_rows=np.arange(count)
+                queries_of(sample, given, self.neighbors[:, :k], rank),
+                own_rows=np.arange(count, dtype=np.int32),
             )
         terms = Terms(sample, self.points, anchors, given.mean(axis=0))
         validation = queries_of(sample, sample.queries, sample.truth, rank)
