@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from device_sim.encoder import Floats, Metric
+from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
 from edgehash.data import Vectors, take
 from edgehash.data.vectors import batch_rows
@@ -17,6 +17,19 @@ Rows = NDArray[np.int64]
 
 BLOCK_PAIRS = 1 << 21  # distances held at one time
 TIE = 1e-9  # distances this close, relative to the terms that they were summed from, are equal
+
+
+class Features:
+    """Vectors as the metric sees them, after the encoder's steps, computed as they are read."""
+
+    def __init__(self, vectors: Vectors, encoder: Encoder) -> None:
+        self._vectors, self._encoder, self.shape = vectors, encoder, (len(vectors), len(encoder.centre))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Rows) -> Floats:
+        return self._encoder.features(take(self._vectors, rows))
 
 
 class Distances:

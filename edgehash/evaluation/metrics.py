@@ -36,12 +36,6 @@ def average_precision(distances: NDArray[Any], is_true: Flags, true_count: int, 
     return float(expected[:depth].sum()) / min(true_count, depth)
 
 
-def precision_within(distances: NDArray[Any], is_true: Flags, radius: int) -> float | None:
-    """The share of true items among those at `radius` or nearer; None if there are none that near."""
-    inside = is_true[distances <= radius]
-    return float(inside.mean()) if len(inside) else None
-
-
 def vote_accuracy(distances: NDArray[Any], labels: NDArray[np.integer], label: int, k: int) -> float:
     """1 if the first k vote for `label`. Ties at the cut share its votes, and tied winners the credit."""
     candidates, voters = np.unique(labels, return_inverse=True)

@@ -24,11 +24,6 @@ def test_metrics_are_the_mean_over_every_order_of_the_ties(seed):
     )
 
 
-def test_the_radius_is_inclusive():
-    distances, is_true = np.array([1, 2, 2, 3]), np.array([True, False, True, True])
-    assert [metrics.precision_within(distances, is_true, radius) for radius in (0, 1, 2)] == [None, 1, 2 / 3]
-
-
 def test_tied_items_share_their_votes_and_tied_labels_the_credit():
     assert metrics.vote_accuracy(np.array([0, 1, 1, 1]), np.array([7, 5, 5, 6]), 7, k=2) == 1
     assert metrics.vote_accuracy(np.array([0, 1, 1, 1]), np.array([7, 5, 5, 6]), 5, k=3) == 1

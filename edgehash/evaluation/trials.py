@@ -1,0 +1,253 @@
+"""Trying options for `plan`: train, export a bundle of a sample, and carry its figures to the full size."""
+
+import copy
+import math
+import time
+from concurrent.futures import Executor
+from contextvars import Context
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from device_sim import abi
+from device_sim.encoder import Encoder, Metric
+from device_sim.index import columns_for
+from device_sim.profiles import Profile
+from device_sim.reader import Filter
+from device_sim.runtime import buffer
+from device_sim.searcher import Options, Searcher
+from device_sim.snapshot import Snapshot
+from edgehash import host, partitions, progress
+from edgehash.calibration import calibrate
+from edgehash.data import Table, Vectors, take
+from edgehash.data.vectors import batch_rows, spool
+from edgehash.evaluation.exact import Rows, Truth, find_truth
+from edgehash.evaluation.rankings import Ranker
+from edgehash.exporting import CODES_A_BATCH, bundle_bytes, export
+from edgehash.hashing.retrieval import Trained, train_retrieval
+from edgehash.hashing.sample import draw_sample
+from edgehash.hashing.weighted.train import region_count
+from edgehash.index import Index
+from edgehash.model import Model
+from edgehash.simulation import simulate, slowdown
+from export.index_file import Blueprint, Items, empty_index, fill_index
+
+QUICK_ROWS, QUICK_EFFORT = 5000, 0.05
+FULL_ROWS = 250_000
+QUERIES, TIMED_QUERIES = 1000, 100
+THINNING = 4  # recall is also measured on a sample this much smaller, to see how it falls with size
+SCANNED_ITEMS, REPEATED = 131_072, 512
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to build the bundle, with its figures for the planned number of items."""
+
+    bits: int
+    rerank: bool
+    scoring: str
+    recall: float
+    bytes: int
+    latency: float  # seconds, p95
+    partitions: int
+    encoder: str | None  # how the device can encode within its memory: "onnx", only "raw", or neither
+    is_trained: bool  # in full, exactly as the printed command will; otherwise the figures are rough
+
+
+def logit(recall: float) -> float:
+    """The scale on which recall moves about evenly with the log of the items."""
+    recall = min(max(recall, 0.002), 0.998)
+    return math.log(recall / (1 - recall))
+
+
+def shifted(recall: float, logits: float) -> float:
+    return min(1.0, max(0.0, recall + _logistic(logit(recall) + logits) - _logistic(logit(recall))))
+
+
+def _logistic(logits: float) -> float:
+    return 1 / (1 + math.exp(-logits))
+
+
+class Trials:
+    def __init__(
+        self,
+        table: Table,
+        queries: Vectors | None,
+        metric: Metric,
+        profile: Profile,
+        *,
+        items: int,
+        k: int,
+        seed: int,
+        pool: Executor,
+    ) -> None:
+        self.vectors, self.metric, self.items, self.k, self.pool = table.vectors, metric, items, k, pool
+        self.profile = replace(profile, storage=None, latency=None)
+        self.column_bytes = round(_column_bytes(table) * items / len(self.vectors))
+        # The same draws as `FlowHasher` makes, so that a full training here gives the very same model.
+        self.rng = np.random.default_rng(seed)
+        with progress.task("Drawing a sample"):
+            self.sample = draw_sample(self.vectors, metric, queries, self.rng, pool)
+
+        held_out = np.sort(self.sample.query_rows[:QUERIES])
+        self.own_rows = held_out if queries is None else None
+        self.queries = take(self.vectors if queries is None else queries, held_out if len(held_out) else None)
+        rng = np.random.default_rng(seed + 1)
+        self.order = rng.permutation(len(self.vectors))
+        others = self.order if self.own_rows is None else self.order[~np.isin(self.order, self.own_rows)]
+        self.quick_rows = others[:QUICK_ROWS] if len(others) > QUICK_ROWS else self.order
+        self.quick_sample = self.sample
+        if len(others) > QUICK_ROWS:
+            self.quick_sample = draw_sample(
+                take(self.vectors, np.sort(self.quick_rows)), metric, queries, rng, pool
+            )
+        self.measured_items = min(FULL_ROWS, items, len(self.vectors))
+        self.trained: dict[int, Trained] = {}
+        self._truths: dict[int, Truth] = {}
+
+    def quick(self, bits: int) -> list[Option]:
+        """Rough figures, without and with reranking, from a short training on a few rows."""
+        with progress.task(f"Trying {bits} bits"):
+            return Context().run(self._quick, bits)  # a fresh context shows no bars for the steps inside
+
+    def _quick(self, bits: int) -> list[Option]:
+        rng = copy.deepcopy(self.rng)
+        encoder = train_retrieval(self.quick_sample, bits, "auto", rng, self.pool, QUICK_EFFORT).encoder
+        options = self._measure(encoder, self.quick_rows, (False, True))
+        return [replace(option, bytes=option.bytes + self._growth(encoder)) for option in options]
+
+    def full(self, bits: int, rerank: bool) -> Option:
+        if bits not in self.trained:
+            self.trained[bits] = train_retrieval(
+                self.sample, bits, "auto", copy.deepcopy(self.rng), self.pool
+            )
+        [option] = self._measure(self.trained[bits].encoder, self.order[: self.measured_items], (rerank,))
+        return replace(option, is_trained=True)
+
+    def _growth(self, encoder: Encoder) -> int:
+        """The bytes that a quantiser gains from the regions that the full sample can afford."""
+        if not (quantiser := encoder.quantiser) or quantiser.regions == 1:
+            return 0
+        regions = region_count(encoder.bits, quantiser.rank, len(self.sample.rows))
+        return (regions - quantiser.regions) * 2 * encoder.bits * (quantiser.rank + encoder.bits)  # int16
+
+    def _measure(self, encoder: Encoder, shuffled: Rows, reranks: tuple[bool, ...]) -> list[Option]:
+        rows, calibration = np.sort(shuffled), calibrate(encoder, self.vectors)
+        is_whole = len(rows) == self.items
+        count = partitions.choose_count("auto", self.items, encoder.bits)
+        parts = np.array_split(rows, 1 + len(rows) // batch_rows(self.vectors.shape[1]))
+        vectors = (
+            self.vectors
+            if len(rows) == len(self.vectors)
+            else spool(take(self.vectors, part) for part in parts)
+        )
+        with TemporaryDirectory(prefix="edgehash-") as folder:
+            bundle = export(
+                Model(encoder.bits, encoder, calibration=calibration),
+                Table(vectors),
+                Path(folder, "bundle"),
+                rerank=any(reranks),
+                partitions="auto" if is_whole else min(count, len(rows) // partitions.ROWS_A_CENTRE),
+            )
+            index = Index(bundle)
+            info = index.info()
+            probed = info["probes"] / info["partitions"] if info["partitions"] else 1.0
+            # The share that must be probed falls about as the square root of the number of partitions.
+            share = probed * math.sqrt(info["partitions"] / count) if info["partitions"] else 1.0
+            if not is_whole and share > partitions.MOST_PROBED:
+                share = 1.0
+            count = count if share < 1 else 0
+            more_scanned = max(0.0, share * self.items - probed * len(rows))
+            scanning = more_scanned and more_scanned * self._scan_seconds(encoder)
+
+            options = []
+            for rerank in reranks:
+                blueprint = Blueprint(encoder.bits, encoder, calibration, rerank=rerank)
+                latency, encodes_with = self._simulate(bundle, rerank)
+                options.append(
+                    Option(
+                        bits=encoder.bits,
+                        rerank=rerank,
+                        scoring=encoder.scoring,
+                        recall=self._recall(index, rows, shuffled, rerank),
+                        bytes=bundle_bytes(blueprint, self.items, count, self.column_bytes),
+                        latency=latency + scanning,
+                        partitions=count,
+                        encoder=encodes_with,
+                        is_trained=False,
+                    )
+                )
+        return options
+
+    def _recall(self, index: Index, rows: Rows, shuffled: Rows, rerank: bool) -> float:
+        """The bundle's item i is `rows[i]`."""
+        ranker = Ranker(
+            index, np.arange(len(rows), dtype=np.uint64), rows, self.queries, self.own_rows, rerank
+        )
+        recall = float(ranker.recalls(self._truth(rows)).mean())
+        thinned = np.sort(shuffled[: max(len(rows) // THINNING, self.k + 2)])
+        if len(rows) in (self.items, len(thinned)):
+            return recall
+        ranker = replace(ranker, allow=Filter(np.searchsorted(rows, thinned)))
+        fall = logit(recall) - logit(ranker.recalls(self._truth(thinned)).mean())
+        return shifted(recall, min(fall, 0) * math.log(self.items / len(rows), len(rows) / len(thinned)))
+
+    def _truth(self, rows: Rows) -> Truth:
+        key = hash(rows.tobytes())
+        if key not in self._truths:
+            self._truths[key] = find_truth(
+                self.vectors, self.queries, self.k, self.metric, among=rows, own_rows=self.own_rows
+            )
+        return self._truths[key]
+
+    def _simulate(self, bundle: Path, rerank: bool) -> tuple[float, str | None]:
+        for encoder in ("onnx", "raw"):
+            run = simulate(
+                bundle,
+                self.queries[:TIMED_QUERIES],
+                device=self.profile,
+                k=self.k,
+                encoder=encoder,
+                rerank=None if rerank else 0,
+            )
+            if run.passed:
+                break
+        return run.timings["search"].p95, encoder if run.passed else None
+
+    def _scan_seconds(self, encoder: Encoder) -> float:
+        """For one more item on the device: the slope between two indexes of the same few codes, repeated."""
+        runtime, searcher = host.runtime(self.profile.vector_bytes), Searcher()
+        empty = empty_index(runtime, Blueprint(encoder.bits, encoder))
+        encoded = Snapshot(runtime, empty).encode(abi.VECTORS, take(self.vectors, self.order[:REPEATED]), 1, 0)
+        medians = []
+        for count in (SCANNED_ITEMS // 8, SCANNED_ITEMS):
+            snapshot = Snapshot(runtime, empty)
+            repeated = encoded[np.arange(count) % len(encoded)]
+            snapshot.attach(snapshot.record(abi.ADD, repeated, (None, None, None), slice(0, count)))
+            compaction, size = snapshot.plan_compaction()
+            snapshot.compact(compaction, file := buffer(size))
+            snapshot = Snapshot(runtime, file)
+            times = []
+            for query in np.resize(self.queries, (TIMED_QUERIES // 2, 1, encoder.dimensions)):
+                start = time.perf_counter()
+                searcher.run(snapshot, abi.VECTORS, query, Options(self.k))
+                times.append(time.perf_counter() - start)
+            medians.append(np.median(times))
+        return max(0.0, float(medians[1] - medians[0])) / (SCANNED_ITEMS * 7 / 8) * slowdown(self.profile)
+
+
+def _column_bytes(table: Table) -> int:
+    """What the ids, groups and payloads add to an index, found by writing one of blank codes."""
+    count, runtime = len(table.vectors), host.runtime()
+    columns = columns_for(count, table.ids, table.groups, table.payloads)
+    if all(column is None for column in columns):
+        return 0
+
+    def size(columns: tuple[object, object, object]) -> int:
+        sizes = (min(CODES_A_BATCH, count - start) for start in range(0, count, CODES_A_BATCH))
+        blank = Items(count, abi.CODES, (np.zeros((size, 1), np.uint64) for size in sizes), columns)
+        return len(fill_index(runtime, empty_index(runtime, Blueprint(64)), blank))
+
+    return size(columns) - size((None, None, None))
