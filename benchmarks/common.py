@@ -24,14 +24,15 @@ def arguments(description, *, needs_data=True):
     return parser
 
 
+def fashion_images(part):
+    packed = (FASHION_MNIST / f"{part}-images-idx3-ubyte.gz").read_bytes()
+    return np.frombuffer(gzip.decompress(packed), np.uint8, offset=16).reshape(-1, 784)
+
+
 def load(folder, name):
     """(base, queries) as float32."""
     if name == "fashion-mnist":
-        base, test = (
-            np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
-            for file in (FASHION_MNIST / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
-        )
-        return base.astype(np.float32), test[:1000].astype(np.float32)
+        return fashion_images("train").astype(np.float32), fashion_images("t10k")[:1000].astype(np.float32)
     with np.load(folder / f"{name}.npz") as arrays:
         return arrays["base"].astype(np.float32), arrays["queries"].astype(np.float32)
 

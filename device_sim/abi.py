@@ -1,4 +1,4 @@
-"""The runtime's C interface: its functions, structures and status codes. The compiler and Python both read it.
+"""The runtime's C interface: its functions, structures and status codes, for the compiler and Python.
 
 Structures have one layout on every target: a pointer takes eight bytes in them.
 """
@@ -89,8 +89,8 @@ INFO = np.dtype(
     ]
 )
 
-# Each function's arguments: h is an open index, p a pointer, z a size_t, i an int32_t. All return an intptr_t:
-# a result or, when negative, a Status. Given an index that is damaged or failed to open, they do nothing.
+# Each function's arguments: h is an open index, p a pointer, z a size_t, i an int32_t. All return an
+# intptr_t: a result or, when negative, a Status. Given a damaged index, they only say so.
 FUNCTIONS = {
     "index_size": "z",
     "open_index": "pzpz",

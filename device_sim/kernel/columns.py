@@ -85,7 +85,7 @@ def value_of(index: Struct, column: int, item: int) -> Value:
 
 @function
 def compare(left: Value, right: Value) -> int:
-    """Negative, zero or positive. Integers are unsigned and come before text, which is ordered by its bytes."""
+    """Negative, zero or positive. Integers are unsigned, and come before text in byte order."""
     if left[1] == NUMBER and right[1] == NUMBER:
         return 0 if left[0] == right[0] else -1 if np.uint64(left[0]) < np.uint64(right[0]) else 1
     for i in range(min(left[1], right[1])):

@@ -1,4 +1,4 @@
-"""Merging the file's live items with the journal's into a new file, in one sweep for columns and one for codes.
+"""Merging the file's live items with the journal's into a new file: one sweep for columns, one for slots.
 
 The workspace is a few bytes for each journal item and half a bit for each of the file's. Export builds a new
 bundle this way too, from an empty file and a journal of all its items.
@@ -42,11 +42,11 @@ from device_sim.kernel.replay import encoded_at
 from device_sim.kernel.slots import (
     BLOCK_WORD_BYTES,
     buckets_a_partition,
+    code_in,
     item_in,
     partition_slots,
     slot_offset,
-    vector_of,
-    verified_codes,
+    vector_in,
 )
 from device_sim.kernel.writing import (
     COLUMN_BYTES,
@@ -128,9 +128,6 @@ def _sweep_columns(index: Struct, plan: Struct, out: Address) -> None:
                 write_value(header_at(out), which, column, rank, value)
             else:
                 measure_value(column, rank, value)
-        if out and index.shortlist:
-            vectors = out + section(header_at(out), Section.VECTORS).offset
-            copy(vectors + rank * index.vector_bytes, vector_of(index, item), index.vector_bytes)
         rank += 1
 
 
@@ -208,15 +205,17 @@ def _arrivals_before(plan: Struct, item: int) -> int:
 
 
 @function
-def _append_code(
-    index: Struct, plan: Struct, header: Struct, partition: int, rank: int, code: Address
-) -> None:
+def _append_item(index: Struct, plan: Struct, header: Struct, partition: int, rank: int, source: int) -> None:
     slot, plan.slot = plan.slot, plan.slot + 1
     if slot >= header.count:
         return
     target = address_of(header) + section(header, Section.CODES).offset + slot_offset(index, slot)
+    code = code_in(index, source)
     for at in range(0, index.words * BLOCK_WORD_BYTES, BLOCK_WORD_BYTES):
         words(target + at)[0] = words(code + at)[0]
+    if index.shortlist:
+        vectors = address_of(header) + section(header, Section.VECTORS).offset
+        copy(vectors + slot * index.vector_bytes, vector_in(index, source), index.vector_bytes)
     if index.partitions:
         low = section(header, Section.RANK_LOW)
         position = partition * buckets_a_partition(header) + (rank >> low.width) + slot
@@ -229,18 +228,18 @@ def _append_code(
 @function
 def _merge_partition(index: Struct, plan: Struct, header: Struct, partition: int) -> None:
     slot, stop = partition_slots(index, partition)
-    codes, arrival = verified_codes(index, slot, stop), np.int64(ints(plan.first)[partition])
+    arrival = np.int64(ints(plan.first)[partition])
     while slot < stop or arrival < plan.count:
         item = item_in(index, slot) if slot < stop else index.count
         if arrival < plan.count and words(plan.arrivals)[arrival] >> 32 <= item:
             key = words(plan.arrivals)[arrival]
-            code = index.journal_codes + slot_offset(index, (key & ITEM_BITS) - index.count)
-            _append_code(index, plan, header, partition, _live_before(index, plan, key >> 32) + arrival, code)
+            rank = _live_before(index, plan, key >> 32) + arrival
+            _append_item(index, plan, header, partition, rank, key & ITEM_BITS)
             arrival = np.int64(ints(plan.following)[arrival])
         else:
             if not is_dead(index, item):
                 rank = _live_before(index, plan, item) + _arrivals_before(plan, item)
-                _append_code(index, plan, header, partition, rank, codes + slot_offset(index, slot))
+                _append_item(index, plan, header, partition, rank, slot)
             slot += 1
     put(header, section(header, Section.PARTITION_STARTS), partition + 1, plan.slot)
 

@@ -18,7 +18,7 @@ from device_sim.kernel.memory import (
     words_for,
 )
 from device_sim.kernel.scan import FILE, FILTER_BYTES, JOURNAL, allowed_slots, filter_at
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, item_in, slot_offset, verified_codes
+from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, item_in
 
 
 @inline
@@ -94,12 +94,8 @@ def read_values(handle: Address, column: int, items: Address, count: int, out: A
 def read_codes(handle: Address, out: Address) -> int:
     """Write every item's words, a row for each item number."""
     index = index_at(handle)
-    codes = verified_codes(index, 0, index.count)
     for slot in range(item_limit(index)):
-        if slot < index.count:
-            item, code = item_in(index, slot), codes + slot_offset(index, slot)
-        else:
-            item, code = slot, index.journal_codes + slot_offset(index, slot - index.count)
+        item, code = item_in(index, slot), code_in(index, slot)
         for word in range(index.words):
             words(out)[item * index.words + word] = words(code + word * BLOCK_WORD_BYTES)[0]
     return unless_damaged(index, 0)

@@ -1,4 +1,4 @@
-"""Sealing an index file, and opening one: after `open_index`, every section is in bounds and the right size."""
+"""Sealing an index file, and opening one, after which every section is in bounds and the right size."""
 
 import numpy as np
 

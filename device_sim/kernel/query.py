@@ -47,7 +47,7 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.quantise import reconstruct
 from device_sim.kernel.simd import bitmask, load
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_of, vector_of
+from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, slot_of, vector_in
 
 FRACTION = 8
 MAX_MULTIPLIER = 1 << 22  # keeps a score within 31 bits
@@ -60,7 +60,7 @@ QUERY = np.dtype(
         *fields("<i8", "signs tables centred keys reranked"),  # addresses; the planes follow the signs
         *fields("<i8", "multiplier table_shift level_factor"),
         *fields("<f8", "term offset scale"),
-        *fields("<i8", "keep found bound by_id filter group_table unfinished"),
+        *fields("<i8", "keep found bound by_id by_slot filter group_table unfinished"),
     ]
 )
 QUERY_BYTES = QUERY.itemsize + -QUERY.itemsize % 64
@@ -168,12 +168,13 @@ def aim(index: Struct, query: Struct, given: Address, scratch: Address) -> None:
 
 @function
 def _aim_at_item(index: Struct, query: Struct, item: int, scratch: Address) -> None:
+    slot = slot_of(index, item)
     if index.shortlist:
-        expand(index, vector_of(index, item), floats(query.centred))
+        expand(index, vector_in(index, slot), floats(query.centred))
         aim(index, query, 0, scratch)
         if index.planes:
             return
-    take_code(index, code_of(index, item), BLOCK_WORD_BYTES, query.signs)
+    take_code(index, code_in(index, slot), BLOCK_WORD_BYTES, query.signs)
     if index.planes:
         clear(scratch, 4 * padded(index.signs))
         for j in range(index.signs):

@@ -198,11 +198,16 @@ def _is_sound(index: Struct, size: int, offset: int) -> bool:
     return True
 
 
+@inline
+def _advance_counter(index: Struct, record: Struct) -> None:
+    index.next_id = np.int64(max(np.uint64(index.next_id), np.uint64(record.next_id)))
+
+
 @function
 def attach_journal(
     handle: Address, journal: Address, size: int, memory: Address, memory_size: int, salvage: int
 ) -> int:
-    """Apply a journal and return its valid length. Given the same overlay again, it reads only what is new."""
+    """Apply a journal and return its valid length. With the same overlay again, only the new part is read."""
     index = index_at(handle)
     if size < 0 or journal & 3:
         return Status.BAD_ARGUMENT.value
@@ -226,6 +231,8 @@ def attach_journal(
                 break
             if not salvage:
                 return Status.DAMAGED_JOURNAL.value
+            if _has_head(journal, size, offset):  # the lost items' ids stay used
+                _advance_counter(index, record)
             offset = _next_head(journal, size, offset + 8)
             continue
         if index.journal_count + record.count > index.capacity:
@@ -236,6 +243,6 @@ def attach_journal(
         for _ in range(record.count):
             _apply_entry(index, entry_at(at))
             at += _entry_size(index, at, record.size)
-        index.next_id = np.int64(max(np.uint64(index.next_id), np.uint64(record.next_id)))
+        _advance_counter(index, record)
         offset = index.journal_length = offset + record.size
     return unless_damaged(index, index.journal_length)

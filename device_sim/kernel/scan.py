@@ -5,13 +5,14 @@ import numpy as np
 from device_sim.abi import GROUPS
 from device_sim.format import BLOCK, Section, fields
 from device_sim.kernel.columns import table_slot, value_of
-from device_sim.kernel.handle import is_dead, whole_section
+from device_sim.kernel.handle import whole_section
 from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
 from device_sim.kernel.memory import (
     Address,
     Struct,
     clear,
     function,
+    has_bit,
     inline,
     ints,
     low_bits,
@@ -42,6 +43,12 @@ def start_collecting(query: Struct, keys: Address, keep: int, limit: int) -> Non
     query.keys, query.keep, query.found, query.bound = keys, keep, 0, limit + 1 << 32
 
 
+@inline
+def item_of(index: Struct, query: Struct, key: int) -> int:
+    """A shortlist's keys hold slots in place of items, because that is how its vectors are found."""
+    return item_in(index, key & ITEM_BITS) if query.by_slot else key & ITEM_BITS
+
+
 @function
 def keep_best_of_groups(index: Struct, query: Struct) -> None:
     """Sort the hits, and keep the first of each group. An item with no group is a group of its own."""
@@ -49,7 +56,7 @@ def keep_best_of_groups(index: Struct, query: Struct) -> None:
     sort(index, keys, query.found, query.by_id != 0)
     clear(query.group_table, 4 * slots)
     for position in range(query.found):
-        item = keys[position] & ITEM_BITS
+        item = item_of(index, query, keys[position])
         group = value_of(index, GROUPS, item)
         if group[1] > 0:
             slot = table_slot(index, query.group_table, slots, GROUPS, group)
@@ -87,7 +94,7 @@ def _collect(index: Struct, query: Struct, key: int) -> None:
 def scan(
     index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, transposed: Address
 ) -> None:
-    """Offer slots [start, stop) to a query. `transposed`, unless 0, holds their blocks ready for the screen."""
+    """Offer slots [start, stop) to a query. `transposed`, unless 0, holds their blocks for the screen."""
     allowed = allowed_slots(index, query.filter, place) if query.filter and place != CENTRES else 0
     if allowed and place == JOURNAL:
         stop = min(stop, BLOCK * filter_at(query.filter).journal_blocks)
@@ -117,12 +124,14 @@ def scan(
             score = score_of(index, query, codes + slot_offset(index, slot))
             if score > query.bound >> 32:
                 continue
-            item = index.count + slot if place == JOURNAL else slot if loses_ties else item_in(index, slot)
-            key = score << 32 | item
-            if precedes(index, key, query.bound, place == JOURNAL) and (
-                place == CENTRES or not is_dead(index, item)
-            ):
-                query.by_id |= place == JOURNAL
+            if place == JOURNAL:
+                slot += index.count
+            key = score << 32 | (slot if loses_ties or query.by_slot else item_in(index, slot))
+            by_id = place == JOURNAL and not query.by_slot
+            if not precedes(index, key, query.bound, by_id):
+                continue
+            if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
+                query.by_id |= by_id
                 _collect(index, query, key)
         block += 1
 

@@ -16,6 +16,7 @@ from device_sim.kernel.simd import (
     bitmask,
     filled,
     high_product,
+    least_of_eighths,
     load,
     minimum,
     reinterpret,
@@ -27,10 +28,10 @@ from device_sim.kernel.slots import BLOCK_WORD_BYTES
 
 @inline
 def _hamming_distances(codes: Pointer, signs: Pointer, length: int) -> Vector:
-    """Of eight codes."""
-    counts = partial_popcounts(load(codes, 8) ^ signs[0])
+    """Of as many codes as fill eight registers."""
+    counts = partial_popcounts(load(codes, WIDTH) ^ signs[0])
     for word in range(1, length):
-        counts = counts + partial_popcounts(load(codes + BLOCK * word, 8) ^ signs[word])
+        counts = counts + partial_popcounts(load(codes + BLOCK * word, WIDTH) ^ signs[word])
     return word_totals(counts)
 
 
@@ -39,14 +40,13 @@ def _hamming_block(
     codes: Address, signs: Pointer, length: int, start: int, stop: int, limit: int
 ) -> tuple[int, int]:
     for block in range(start, stop):
-        first = words(codes + block * length * BLOCK_WORD_BYTES)
-        nearest = _hamming_distances(first, signs, length)
-        for at in range(8, BLOCK, 8):
-            nearest = minimum(nearest, _hamming_distances(first + at, signs, length))
-        if bitmask(nearest <= limit):
-            mask = 0
-            for at in range(0, BLOCK, 8):
-                mask |= bitmask(_hamming_distances(first + at, signs, length) <= limit) << at
+        mask = 0
+        for part in range(0, BLOCK, WIDTH):
+            first = words(codes + block * length * BLOCK_WORD_BYTES) + part
+            distances = _hamming_distances(first, signs, length)
+            if bitmask(least_of_eighths(distances) <= limit):
+                mask |= bitmask(distances <= limit) << part
+        if mask:
             return block, mask
     return stop, 0
 

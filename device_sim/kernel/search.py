@@ -56,21 +56,31 @@ from device_sim.kernel.scan import (
     FILE,
     JOURNAL,
     filter_at,
+    item_of,
     keep_best_of_groups,
     nearest_partitions,
     scan,
     start_collecting,
 )
 from device_sim.kernel.screen import transpose
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, partition_slots, slot_offset, vector_of, verified_codes
+from device_sim.kernel.slots import (
+    BLOCK_WORD_BYTES,
+    item_in,
+    partition_slots,
+    slot_offset,
+    vector_in,
+    verified_codes,
+)
 
 TILE_BYTES = 32 * 1024  # stays in the first-level cache while a batch's queries take turns
 SEEK_BYTES = 64 * 1024  # what the operating system maps around one touched byte
-CALIBRATED_K = 10  # the k that a bundle's number of probes was chosen for
+CALIBRATED_K = 10  # the k that a bundle's probes and shortlist were chosen for
 PROBE, SCAN_FILE, SCAN_JOURNAL, RERANK, DONE = range(5)
 
 STATE = np.dtype(
-    fields("<i8", "phase row cursor waiting probes keep reranks stride queries tile nearest scratch")
+    fields(
+        "<i8", "phase row cursor waiting last_slot probes keep reranks stride queries tile nearest scratch"
+    )
 )
 STATE_BYTES = 128
 HIT_BYTES = HIT.itemsize
@@ -79,23 +89,31 @@ _hit_at = structure(HIT)
 request_at = structure(REQUEST)
 
 
-@function
-def _shortlist(index: Struct, request: Struct) -> int:
-    """How many candidates are reranked for each hit, or 0."""
-    if index.shortlist == 0 or request.shortlist < 0 or request.kind == CODES:
-        return 0
-    return np.int64(request.shortlist if request.shortlist else index.shortlist)
+@inline
+def _reranks(index: Struct, request: Struct) -> bool:
+    return index.shortlist > 0 and request.shortlist >= 0 and request.kind != CODES
+
+
+@inline
+def _growth(request: Struct) -> float:
+    """Going deeper than a bundle's settings were chosen for takes more work, but far from in proportion."""
+    return math.sqrt(max(request.k / CALIBRATED_K, 1.0))
 
 
 @function
 def _keep(index: Struct, request: Struct) -> int:
-    return min(request.k * max(_shortlist(index, request), 1), MAX_K)
+    """How many hits the scan collects."""
+    if not _reranks(index, request):
+        return np.int64(request.k)
+    if request.shortlist:
+        return min(request.k * request.shortlist, MAX_K)
+    return min(max(whole(index.shortlist * CALIBRATED_K * _growth(request), MAX_K), 2 * request.k), MAX_K)
 
 
 @function
 def _stride(index: Struct, request: Struct) -> int:
     """A query, its keys, its reranked keys, and for groups more keys and a table."""
-    lists = 1 + (_shortlist(index, request) > 0) + 2 * (request.by_group != 0)
+    lists = 1 + _reranks(index, request) + 2 * (request.by_group != 0)
     return query_bytes(index) + round_up(8 * lists * _keep(index, request), 64)
 
 
@@ -121,7 +139,7 @@ def _probes(index: Struct, request: Struct) -> int:
     """How many partitions to read, or 0 for all. More hits need more, and so does a selective filter."""
     wanted = np.float64(request.probes)
     if request.probes == 0:
-        wanted = index.probes * math.sqrt(math.sqrt(max(request.k / CALIBRATED_K, 1.0)))
+        wanted = index.probes * math.sqrt(_growth(request))
     eligible = index.live if is_null(request.filter) else filter_at(request.filter).allowed
     wanted *= max(np.int32(index.count) / max(np.float64(np.int32(eligible)), 1.0), 1.0)
     return whole(wanted + 0.5, index.partitions) if 2 * wanted < index.partitions else 0
@@ -157,7 +175,7 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
     state.nearest = state.tile + TILE_BYTES
     state.scratch = state.nearest + round_up(8 * index.partitions, 64)
     state.queries, state.stride = state.scratch + query_scratch_bytes(index), _stride(index, request)
-    state.keep, state.reranks = _keep(index, request), _shortlist(index, request) > 0
+    state.keep, state.reranks = _keep(index, request), _reranks(index, request)
     state.probes = _probes(index, request)
     state.phase, state.waiting = (PROBE, 0) if state.probes else (SCAN_FILE, request.count)
 
@@ -170,6 +188,7 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
             return status
         _start_over(index, request, state, row)
         query.filter, query.unfinished = 0 if is_null(request.filter) else request.filter, state.probes == 0
+        query.by_slot = state.reranks
         if request.by_group:
             query.group_table = query.keys + 16 * state.keep
         query.reranked = query.keys + (24 if request.by_group else 8) * state.keep
@@ -220,19 +239,24 @@ def _flip_negative(bits: int) -> int:
 
 @function
 def _rerank_next(index: Struct, state: Struct) -> int:
+    """The shortlist is read in the order of the file, and each slot is replaced by its final key."""
     query = _query(state, state.row)
-    if state.cursor == 0 and query.group_table:
-        keep_best_of_groups(index, query)
+    reranked = words(query.reranked)
+    if state.cursor == 0:
+        if query.group_table:
+            keep_best_of_groups(index, query)
+        for position in range(query.found):
+            reranked[position] = words(query.keys)[position] & ITEM_BITS
+        sort(index, reranked, query.found, False)
     if state.cursor == query.found:
         state.row, state.cursor = state.row + 1, 0
         return 0
-    item = words(query.keys)[state.cursor] & ITEM_BITS
-    estimate = compact_distance(index, floats(query.centred), query.term, vector_of(index, item))
-    words(query.reranked)[state.cursor] = (
-        _flip_negative(float_bits(to_distance(index, estimate))) << 32 | item
-    )
-    state.cursor += 1
-    return SEEK_BYTES
+    slot, previous = reranked[state.cursor], state.last_slot
+    estimate = compact_distance(index, floats(query.centred), query.term, vector_in(index, slot))
+    score = _flip_negative(float_bits(to_distance(index, estimate)))
+    reranked[state.cursor] = score << 32 | item_in(index, slot)
+    state.cursor, state.last_slot = state.cursor + 1, slot
+    return min(abs(slot - previous) * index.vector_bytes, SEEK_BYTES + index.vector_bytes)
 
 
 @function
@@ -284,7 +308,9 @@ def finish_search(handle: Address, asked: Address, workspace: Address) -> int:
         if query.group_table and not reranked:
             keep_best_of_groups(index, query)
         keys = words(query.reranked if reranked else query.keys)
-        sort(index, keys, query.found, query.by_id != 0)
+        for position in range(0 if reranked else query.found):
+            keys[position] = keys[position] & ~ITEM_BITS | item_of(index, query, keys[position])
+        sort(index, keys, query.found, index.journal_count > 0)
         for position in range(min(query.found, request.k)):
             hit = _hit_at(request.hits + HIT_BYTES * written)
             _write_hit(index, query, keys[position], reranked, hit)

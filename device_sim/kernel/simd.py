@@ -209,3 +209,21 @@ lane_sum = _folded(_instruction("add"))
 lane_minimum = _folded(
     lambda builder, kind, a, b: builder.select(_comparison("<")(builder, kind, a, b), a, b)
 )
+
+
+@intrinsic
+def least_of_eighths(typing: Any, counts: Any) -> Any:
+    """Cut a vector of counts below 2^16 in eight, or into whole registers, and take the pieces' minimum."""
+    result = VectorType(counts.element, max(counts.lanes // 8, 128 // counts.element.bitwidth))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Every target has a minimum of 16-bit lanes, and few have one of 64.
+        lanes = counts.lanes * counts.element.bitwidth // 16
+        rest = builder.bitcast(values[0], ir.VectorType(ir.IntType(16), lanes))
+        while 16 * lanes > result.lanes * counts.element.bitwidth:
+            lanes //= 2
+            halves = [shuffle(builder, rest, rest, range(at, at + lanes)) for at in (0, lanes)]
+            rest = call(builder, "llvm.umin.{}", halves[0].type, *halves)
+        return builder.bitcast(rest, context.get_value_type(result))
+
+    return result(counts), lower

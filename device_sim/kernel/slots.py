@@ -1,4 +1,4 @@
-"""Where codes are stored. Without partitions an item's slot is its number.
+"""Where codes and compact vectors lie. In the journal, or without partitions, an item's slot is its number.
 
 With them, slots run partition by partition, and within one by item. The pairs (partition, item) then ascend,
 so Elias-Fano coding stores them in about log2(partitions) + 2.5 bits each: an item's low bits as they are,
@@ -44,7 +44,7 @@ def buckets_a_partition(header: Struct) -> int:
 
 @function
 def item_in(index: Struct, slot: int) -> int:
-    if index.partitions == 0:
+    if index.partitions == 0 or slot >= index.count:
         return slot
     high, low = section(index, Section.RANK_HIGH), section(index, Section.RANK_LOW)
     position = packed_value(index, section(index, Section.RANK_SAMPLES), slot >> 6)
@@ -80,27 +80,33 @@ def partition_slots(index: Struct, partition: int) -> tuple[int, int]:
 
 
 @function
-def code_of(index: Struct, item: int) -> Address:
-    """The address of an item's first word."""
-    if item >= index.count:
-        return index.journal_codes + slot_offset(index, item - index.count)
-    for partition in range(max(index.partitions, 1)):
+def slot_of(index: Struct, item: int) -> int:
+    if index.partitions == 0 or item >= index.count:
+        return item
+    for partition in range(index.partitions):
         low, stop = partition_slots(index, partition)
         high = stop
         while low < high:
             middle = low + high >> 1
             low, high = (middle + 1, high) if item_in(index, middle) < item else (low, middle)
         if low < stop and item_in(index, low) == item:
-            return verified_codes(index, low, low + 1) + slot_offset(index, low)
+            return low
     index.damaged = 1
-    return verified_codes(index, 0, 1)
+    return 0
 
 
 @function
-def vector_of(index: Struct, item: int) -> Address:
-    """An item's compact vector, in a bundle that reranks."""
-    if item >= index.count:
-        return address_of(journal_entry(index, item)) + ENTRY_BYTES + ENCODED_BYTES + 8 * index.words
-    return verified(
-        index, section(index, Section.VECTORS).offset + item * index.vector_bytes, index.vector_bytes
-    )
+def code_in(index: Struct, slot: int) -> Address:
+    """The address of the code's first word."""
+    if slot >= index.count:
+        return index.journal_codes + slot_offset(index, slot - index.count)
+    return verified_codes(index, slot, slot + 1) + slot_offset(index, slot)
+
+
+@function
+def vector_in(index: Struct, slot: int) -> Address:
+    """The compact vector, in a bundle that reranks."""
+    if slot >= index.count:
+        return address_of(journal_entry(index, slot)) + ENTRY_BYTES + ENCODED_BYTES + 8 * index.words
+    offset = section(index, Section.VECTORS).offset + slot * index.vector_bytes
+    return verified(index, offset, index.vector_bytes)

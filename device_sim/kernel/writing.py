@@ -1,4 +1,4 @@
-"""Writing packed sections and columns into a zeroed file. A column is seen twice: to size it, then to write."""
+"""Writing packed sections and columns into a zeroed file. A column is measured first, then written."""
 
 import numpy as np
 

@@ -189,9 +189,15 @@ def test_a_stored_item_finds_itself_and_its_neighbours(bundle, items):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
-def test_reranked_distances_belong_to_their_ids(trained, items, queries, tmp_path, metric):
-    index = Index(edgehash.export(trained(metric=metric), items[:1500], tmp_path / "b", rerank=True))
+@pytest.mark.parametrize("partitions", [0, 30])
+def test_reranked_distances_belong_to_their_ids(trained, items, queries, tmp_path, metric, partitions):
+    options = {"rerank": True, "partitions": partitions}
+    index = Index(edgehash.export(trained(metric=metric), items[:1000], tmp_path / "b", **options))
+    index.add(items[1000:1500])
+    index.compact()
     index.add(items[1500:])
+    index.remove(index.add(queries))
+    assert metric == "dot" or index.search(ids=[3, 1200, 1900], k=1).ids.ravel().tolist() == [3, 1200, 1900]
     hits, truth = index.search(queries), true_distances(queries, items, metric)
     assert np.allclose(
         hits.distances, np.take_along_axis(truth, hits.ids.astype(int), axis=1), atol=0.05 * truth.std()
