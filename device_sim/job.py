@@ -60,6 +60,7 @@ class Outcome:
     storage: int = 0  # the most after any step
     compacted: int = 0  # the largest index file that a compaction wrote beside the old one
     refused: str | None = None  # where an add first found no room
+    from_disk: bool = False  # whether the cold start found the file cache empty
     items: int = 0
     partial: int = 0
     window: int | None = None
@@ -71,7 +72,7 @@ class SimulatorDied(RuntimeError):
 
 
 def run(job: Job, scratch: Path) -> Outcome:
-    """Run the job in a fresh process. One that writes gets a fresh copy of the folder that it would change."""
+    """Run the job in a new process. One that writes gets a fresh copy of the folder that it changes."""
     (scratch / JOB_FILE).write_text(
         json.dumps(asdict(_on_a_copy(job, scratch / "copy") if job.writes else job))
     )

@@ -5,6 +5,9 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+if sys.platform != "win32":
+    import resource
+
 CAN_ENFORCE = sys.platform == "linux"
 
 
@@ -30,6 +33,9 @@ if sys.platform == "linux":
                 os.fsync(file)  # dirty pages would stay
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
+    def disk_reads() -> int:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+
     def preload(path: Path) -> None:
         """Put a file in the page cache, in small pages: read-ahead makes megabyte ones, which map whole."""
         chunk = bytearray(1 << 16)
@@ -49,21 +55,20 @@ else:
                 ctypes.c_void_p(-1), counters, ctypes.sizeof(counters)
             )
             return Usage(resident=counters[2], peak=counters[1])
-        import resource
-
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return Usage(peak, peak)
 
     def evict(path: Path) -> None:
         """Only Linux lets a user control the page cache."""
 
+    def disk_reads() -> int:
+        return 0
+
     preload = evict
 
 
 def limit_data(size: int) -> None:
     """Make allocations beyond `size` fail. Read-only maps stay allowed, much as phones count memory."""
-    import resource
-
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     size = size if hard == resource.RLIM_INFINITY else min(size, hard)
     resource.setrlimit(resource.RLIMIT_DATA, (size, size))

@@ -18,7 +18,7 @@ BUDGETS = {
     "latency": (as_seconds, time_text),
 }
 SETTINGS = ("base", "name", *BUDGETS, "threads", "vector_bytes", "scan_ns", "speed_basis")
-NEON_INSTRUCTIONS = 8  # for one code of the reference scan
+STALLS = 2  # assumed: a scan waits for memory as long as it computes
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,21 @@ class Profile:
     reserved_latency: float = 0.0
 
 
-def _arm(name: str, memory: int, storage: int, threads: int, core: str, ghz: float, issue: int) -> Profile:
+def _arm(name: str, memory: int, storage: int, threads: int, core: str, ghz: float, cycles: float) -> Profile:
     basis = (
-        f"{NEON_INSTRUCTIONS} NEON instructions an item, {issue} a cycle, on a {ghz:g} GHz {core}; "
+        f"llvm-mca's {cycles:g} cycles an item on the {core} at {ghz:g} GHz, times {STALLS} for memory; "
         "not measured on a device"
     )
-    return Profile(name, memory, storage, None, threads, 16, NEON_INSTRUCTIONS / (issue * ghz), basis)
+    return Profile(name, memory, storage, None, threads, 16, STALLS * cycles / ghz, basis)
 
 
 DEVICES = {
     profile.name: profile
     for profile in (
-        _arm("ios-extension", 24 * MB, 200 * MB, 1, "Apple A13", 2.65, 3),
-        _arm("android-go", 128 * MB, 200 * MB, 2, "Cortex-A53", 1.5, 1),
-        _arm("mid-range-phone", 256 * MB, 200 * MB, 2, "Cortex-A78", 2.4, 2),
-        _arm("pi-zero-2w", 430 * MB, 4000 * MB, 4, "Cortex-A53", 1.0, 1),
+        _arm("ios-extension", 24 * MB, 200 * MB, 1, "Apple A13", 2.65, 1.1),
+        _arm("android-go", 128 * MB, 200 * MB, 2, "Cortex-A53", 1.5, 7.5),
+        _arm("mid-range-phone", 256 * MB, 200 * MB, 2, "Cortex-A78", 2.4, 2.0),
+        _arm("pi-zero-2w", 430 * MB, 4000 * MB, 4, "Cortex-A53", 1.0, 7.5),
     )
 }
 

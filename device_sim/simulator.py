@@ -53,7 +53,9 @@ class Device:
         stored = [file for folder in {self.job.bundle, self.job.changes} for file in Path(folder).glob("*")]
         for file in filter(Path.is_file, stored):
             limits.evict(file)
+        reads = limits.disk_reads()
         self.start(steps())
+        self.outcome.from_disk = limits.disk_reads() > reads
         self.warm_cache()
         for step in steps():
             (self.search_all if step.action == "search" else self.write)(step)
@@ -75,9 +77,8 @@ class Device:
         self.index = Index(
             self.runtime, job.bundle, changes=job.changes, storage=job.storage, threads=job.threads
         )
-        self.row_type, self.row_length = np.dtype(np.float32), self.index.dimensions
-        if not self.index.dimensions:
-            self.row_type, self.row_length = np.dtype(np.uint64), -(-self.index.bits // 64)
+        self.row_type = np.dtype(np.float32 if self.index.dimensions else np.uint64)
+        self.row_length = self.index.dimensions or -(-self.index.bits // 64)
         if self.open_model:
             before = limits.usage().resident
             self.project = self.open_model(self.index.encoder_file())

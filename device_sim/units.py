@@ -19,7 +19,7 @@ _QUANTITY = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*(\D*)")
 def _amount(value: object, units: dict[str, int] | dict[str, float]) -> float:
     """NaN for anything but a number, or a number and one of the units. Zero needs no unit."""
     if isinstance(value, Real) and not isinstance(value, bool):
-        return float(value) if abs(value) < LARGEST else math.nan
+        return math.nan if value < 0 or not value < LARGEST else float(value)
     parts = _QUANTITY.fullmatch(value.strip().casefold()) if isinstance(value, str) else None
     if parts is None:
         return math.nan

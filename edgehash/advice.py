@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from device_sim import limits
 from device_sim.format import ENCODER_FILE, HEADER, INDEX_FILE, Section
 from device_sim.index import HEADROOM
 from device_sim.job import Job, Outcome
@@ -98,7 +97,8 @@ def _storage(findings: Findings) -> Iterator[str]:
             yield f"{change} would fit: it saves {size_text(saving)} of the {size_text(excess)} too many."
     growing = sum(sizes[Section.CODES :])
     if growing > excess and not info["journal_bytes"]:
-        yield f"About {int(info['items'] * (1 - excess / growing)):,} of the {info['items']:,} items would fit."
+        fitting = int(info["items"] * (1 - excess / growing))
+        yield f"About {fitting:,} of the {info['items']:,} items would fit."
 
 
 def _latency(findings: Findings, p95: float) -> Iterator[str]:
@@ -136,8 +136,8 @@ def _notes(profile: Profile, job: Job, outcome: Outcome, slowdown: float) -> Ite
     if profile.scan_ns is not None:
         yield (
             f"Times are estimates: this machine's, multiplied by {slowdown:.3g}. The reference scan takes "
-            f"{profile.scan_ns / slowdown:.3g} ns an item here and {profile.scan_ns:.3g} ns on {profile.name} "
-            f"({profile.speed_basis})."
+            f"{profile.scan_ns / slowdown:.3g} ns an item here and {profile.scan_ns:.3g} ns on "
+            f"{profile.name} ({profile.speed_basis})."
         )
     if job.onnx:
         yield (
@@ -151,5 +151,7 @@ def _notes(profile: Profile, job: Job, outcome: Outcome, slowdown: float) -> Ite
         yield f"While it runs, a compaction needs {size_text(outcome.compacted)} more storage, not counted."
     if outcome.partial:
         yield f"The deadline cut {outcome.partial:,} searches short; their hits are marked partial."
-    if not limits.CAN_ENFORCE:
-        yield "This system cannot enforce a memory limit or empty its file cache, so the cold start is warm."
+    if not outcome.from_disk:
+        yield "The bundle stayed in the system's file cache, so the cold start has no wait for the disk."
+    if job.memory and not job.enforce:
+        yield "This system cannot enforce a memory limit, so the peak was measured instead."

@@ -84,7 +84,7 @@ def simulate(
     folders = index.path.resolve(), Path(changes or bundle).resolve()
     if results is not None:
         _check_results(Path(results), folders)
-    options = {"k": whole_number(k, "k", abi.MAX_K), "probes": probes, "rerank": rerank}
+    options: dict[str, Any] = {"k": whole_number(k, "k", abi.MAX_K), "probes": probes, "rerank": rerank}
     if deadline is not None:
         options["deadline"] = as_seconds(deadline, "the deadline") / factor
 
@@ -94,8 +94,9 @@ def simulate(
         del index  # pages that are mapped here would stay cached for the cold start
         caps = profile.storage, info["storage_limit"] if writes else None
         job = Job(
-            str(runtime.path.absolute()),
-            *map(str, folders),
+            runtime=str(runtime.path.absolute()),
+            bundle=str(folders[0]),
+            changes=str(folders[1]),
             writes=writes,
             memory=profile.memory,
             enforce=limits.CAN_ENFORCE,
