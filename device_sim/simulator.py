@@ -109,8 +109,8 @@ class Device:
             return
         held = self.opened.resident - self.baseline.resident + limits.usage().private - self.opened.private
         spare, size = self.job.memory - held, self.index_file().stat().st_size
-        fits = size <= FITTING_SHARE * spare
-        self.index.window = window = size if fits else int(np.clip(WINDOW_SHARE * spare, *WINDOWS))
+        a_thread = int(np.clip(WINDOW_SHARE * spare / min(self.job.threads, self.job.batch), *WINDOWS))
+        self.index.window = window = size if size <= FITTING_SHARE * spare else a_thread
         if window < size:
             self.outcome.window = min(window, self.outcome.window or window)
 
