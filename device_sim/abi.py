@@ -82,7 +82,7 @@ BATCH = np.dtype(
 INFO = np.dtype(
     [
         *fields("<i8", "count added storage_limit journal_length embedder embedder_length"),
-        ("next_id", "<u8"),
+        *fields("<u8", "next_id origin"),
         *fields("<i4", "item_limit dimensions bits signs words metric weighted text_ids"),
         *fields("<i4", "partitions probes shortlist encoded_size"),
         *fields("<f4", "drift reserved"),

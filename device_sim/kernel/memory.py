@@ -19,7 +19,7 @@ I64 = ir.IntType(64)
 
 def _compiled(source: Callable[..., Any], *, inlined: bool) -> Any:
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(forceinline=inlined, **options)(source)
+    dispatcher = numba.njit(forceinline=inlined, no_rewrites=True, **options)(source)
     template_for = dispatcher.get_call_template
 
     def widened(kind: Any) -> Any:
@@ -92,7 +92,8 @@ def _type_advance(context: Any) -> Any:
 
 @lower_builtin(operator.add, types.CPointer, types.Integer)
 def _advance(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.gep(values[0], [context.cast(builder, values[1], signature.args[1], types.int64)])
+    count = context.cast(builder, values[1], signature.args[1], types.int64)
+    return builder.gep(values[0], [count], inbounds=True)
 
 
 @primitive(types.boolean, types.int64)
@@ -130,9 +131,10 @@ def shift_down(builder: Any, word: Any, places: Any) -> Any:
 
 @primitive(types.int64, types.int64, types.int64)
 def quotient(builder: Any, dividend: Any, divisor: Any) -> Any:
-    """`//` for operands below 2^32, which 32-bit targets divide quickly."""
+    """`//` for operands below 2^32. Doubles give it exactly, and ARMv7 has no integer division."""
     narrow = ir.IntType(32)
-    return builder.zext(builder.udiv(builder.trunc(dividend, narrow), builder.trunc(divisor, narrow)), I64)
+    operands = (builder.uitofp(builder.trunc(word, narrow), ir.DoubleType()) for word in (dividend, divisor))
+    return builder.zext(builder.fptoui(builder.fdiv(*operands), narrow), I64)
 
 
 @primitive(types.int64, types.float32)

@@ -101,7 +101,7 @@ def seal(file: Address, size: int) -> int:
 def _fields_fit(index: Struct) -> bool:
     return (
         1 <= index.bits <= MAX_BITS
-        and 0 <= index.planes <= 7
+        and 0 <= index.planes <= 10
         and 0 <= index.bias_bits <= (min(8, index.bits - 1) if index.planes else 0)
         and 0 <= index.metric <= DOT
         and 0 <= index.count <= MAX_ITEMS
@@ -237,6 +237,6 @@ def describe(handle: Address, out: Address) -> int:
     info.dimensions, info.metric, info.weighted = index.dimensions, index.metric, index.planes > 0
     info.bits, info.signs, info.words = index.bits, index.signs, index.words
     info.partitions, info.probes, info.shortlist = index.partitions, index.probes, index.shortlist
-    info.storage_limit = index.storage_limit
+    info.storage_limit, info.origin = index.storage_limit, index.origin or index.identity
     info.encoded_size, info.drift = index.encoded_bytes, _drift(index)
     return 0

@@ -130,7 +130,7 @@ def search_signs(couplings: Address, count: int, flips: int, pull: Pointer, sign
     for j in range(width):
         values[j] = np.float32(0)
         barred_until[j] = np.float32(0) if j < count else NEVER
-        indices[j] = np.float32(2**23 + j)  # j is then in the lowest bits
+        indices[j] = np.float32(np.int32(2**23 + j))  # j is then in the lowest bits
     for boost in BOOSTS:
         for j in range(count):
             bound = bound_of(couplings, j)

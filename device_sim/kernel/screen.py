@@ -7,7 +7,14 @@ exactly what scoring every code would.
 import numpy as np
 
 from device_sim.format import BLOCK
-from device_sim.kernel.instructions import load_transposed, look_up_nibbles, partial_popcounts, word_totals
+from device_sim.kernel.instructions import (
+    load_rows,
+    load_transposed,
+    partial_popcounts,
+    store_rows,
+    table_sums,
+    word_totals,
+)
 from device_sim.kernel.machine import WIDTH
 from device_sim.kernel.memory import Address, Pointer, Struct, function, inline, lowest_bit, octets, words
 from device_sim.kernel.query import FRACTION, TABLE_BYTES
@@ -21,7 +28,6 @@ from device_sim.kernel.simd import (
     minimum,
     reinterpret,
     saturating_add,
-    store,
 )
 from device_sim.kernel.slots import BLOCK_WORD_BYTES
 
@@ -66,27 +72,11 @@ def screen_hamming(
     return _hamming_block(codes, signs, index.words, start, stop, limit)
 
 
-@inline
-def _load_rows(source: Pointer) -> tuple[Vector, ...]:
-    return (
-        load(source, WIDTH),
-        load(source + WIDTH, WIDTH),
-        load(source + 2 * WIDTH, WIDTH),
-        load(source + 3 * WIDTH, WIDTH),
-        load(source + 4 * WIDTH, WIDTH),
-        load(source + 5 * WIDTH, WIDTH),
-        load(source + 6 * WIDTH, WIDTH),
-        load(source + 7 * WIDTH, WIDTH),
-    )
-
-
 @function
 def transpose(target: Address, source: Address, size: int) -> None:
     """Do the screen's transposition ahead, once for all the queries of a batch."""
     for at in range(0, size, 8 * WIDTH):
-        rows = load_transposed(octets(source + at))
-        for byte in range(8):
-            store(octets(target + at + byte * WIDTH), rows[byte])
+        store_rows(octets(target + at), load_transposed(octets(source + at)))
 
 
 @inline
@@ -107,20 +97,16 @@ def _weighted_block(
     limit = min(limit >> FRACTION + query.table_shift, 0xFFFF)
     length, tables, factor = index.words, query.tables, query.level_factor
     level_bits = 0xFFFF << 16 - index.bias_bits
-    zero = filled(np.uint8(0), WIDTH)
+    zero = reinterpret(filled(np.uint8(0), WIDTH), np.uint16)
     for block in range(start, stop):
         mask = 0
         for part in range(0, BLOCK, WIDTH):
-            even = odd = last = reinterpret(zero, np.uint16)  # sums of the codes in even and in odd bytes
+            even = odd = last = zero  # sums of the codes in even and in odd bytes
             for word in range(length):
                 source = octets(codes + (block * length + word) * BLOCK_WORD_BYTES + 8 * part)
-                rows = _load_rows(source) if transposed else load_transposed(source)
-                table, low, high = octets(tables + word * TABLE_BYTES), zero, zero
-                for byte in range(8):
-                    last = reinterpret(rows[byte], np.uint16)
-                    upper = reinterpret(last >> 4, np.uint8)
-                    low = saturating_add(low, look_up_nibbles(load(table + 32 * byte, 16), rows[byte]))
-                    high = saturating_add(high, look_up_nibbles(load(table + 32 * byte + 16, 16), upper))
+                rows = load_rows(source) if transposed else load_transposed(source)
+                low, high = table_sums(octets(tables + word * TABLE_BYTES), rows)
+                last = reinterpret(rows[7], np.uint16)
                 low_pairs, high_pairs = reinterpret(low, np.uint16), reinterpret(high, np.uint16)
                 even = even + low_pairs + high_pairs
                 odd = odd + (low_pairs >> 8) + (high_pairs >> 8)

@@ -37,8 +37,8 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
 
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call an LLVM intrinsic. `{}` in its name stands for the result's type."""
-    element = result.element
-    name = name.format(f"v{result.count}{'f32' if element == ir.FloatType() else element}")
+    if "{}" in name:
+        name = name.format(f"v{result.count}{'f32' if result.element == ir.FloatType() else result.element}")
     if name.startswith(machine.DISGUISE):
         binding.add_symbol(name, 1)
     kind = ir.FunctionType(result, [value.type for value in values])
@@ -175,9 +175,18 @@ def reinterpret(typing: Any, vector: Any, element: Any) -> Any:
 @intrinsic
 def to_floats(typing: Any, vector: Any) -> Any:
     result = VectorType(types.float32, vector.lanes)
-    return result(vector), lambda context, builder, signature, values: builder.sitofp(
-        values[0], context.get_value_type(result)
-    )
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        integers, lanes, bits = values[0], vector.lanes, vector.element.bitwidth
+        if machine.FAMILY == "wasm":  # where LLVM would convert narrow integers one lane at a time
+            copies = shuffle(
+                builder, integers, integers, [i for i in range(lanes) for _ in range(32 // bits)]
+            )
+            wide = builder.bitcast(copies, ir.VectorType(I32, lanes))
+            integers = builder.ashr(wide, wide.type([32 - bits] * lanes))
+        return builder.sitofp(integers, context.get_value_type(result))
+
+    return result(vector), lower
 
 
 @intrinsic

@@ -4,6 +4,7 @@ numba freezes the target's vector width into what it compiles, so each target ne
 `python -m export.runtime.compiler TARGET_AS_JSON OBJECT`, which `build.compile_object` runs.
 """
 
+import gc
 import json
 import re
 import sys
@@ -19,8 +20,14 @@ from export.runtime.targets import Target
 
 # numba takes these from the C library. Every target has the instruction.
 SQUARE_ROOTS = """
-    define float @sqrtf(float %x) alwaysinline { %root = call float @llvm.sqrt.f32(float %x) ret float %root }
-    define double @sqrt(double %x) alwaysinline { %root = call double @llvm.sqrt.f64(double %x) ret double %root }
+    define float @sqrtf(float %x) alwaysinline {
+        %root = call float @llvm.sqrt.f32(float %x)
+        ret float %root
+    }
+    define double @sqrt(double %x) alwaysinline {
+        %root = call double @llvm.sqrt.f64(double %x)
+        ret double %root
+    }
 """
 
 
@@ -41,14 +48,16 @@ def _c_function(name: str, symbol: str, target: Target) -> str:
         br i1 %sound, label %run, label %refuse
         refuse: ret {size} {abi.Status.DAMAGED}
         run:"""
+    parameters = ", ".join(f"{type_} %a{i}" for i, type_ in enumerate(types))
+    arguments = ", ".join(f"i64 %w{i}" for i in range(len(kinds)))
     return f"""
         declare i32 @"{symbol}"(ptr, ptr, {", ".join(["i64"] * len(kinds))})
-        define {size} @{abi.PREFIX}{name}({", ".join(f"{type_} %a{i}" for i, type_ in enumerate(types))}) nounwind {{
+        define {size} @{abi.PREFIX}{name}({parameters}) nounwind {{
             %result = alloca i64
             %exception = alloca ptr
             {guard if kinds[0] == "h" else ""}
             {widened}
-            call i32 @"{symbol}"(ptr %result, ptr %exception, {", ".join(f"i64 %w{i}" for i in range(len(kinds)))})
+            call i32 @"{symbol}"(ptr %result, ptr %exception, {arguments})
             %wide = load i64, ptr %result
             %capped = call i64 @llvm.smin.i64(i64 %wide, i64 {2 ** (target.pointer_bits - 1) - 1})
             %returned = {"trunc" if size == "i32" else "bitcast"} i64 %capped to {size}
@@ -76,6 +85,8 @@ def _kernel_ir(target: Target) -> str:
 def _portable(ir: str) -> str:
     ir = ir.replace(machine.DISGUISE, "")
     ir = re.sub(r"^(target |@llvm\.(compiler\.)?used).*$", "", ir, flags=re.MULTILINE)
+    # numba guards against what the kernel never does, such as a step of 0, and every caller would check.
+    ir = re.sub(r"^  ret i32 1$", "  ret i32 0", ir, flags=re.MULTILINE)
     # Android aligns an app's assets to four bytes only.
     ir = re.sub(r"(= load .*|^\s*store .*), align 8", r"\1, align 4", ir, flags=re.MULTILINE)
     # The runtime links against nothing, so LLVM must not turn its loops into calls of memset or memcpy.
@@ -115,12 +126,14 @@ def compile_kernel(target: Target) -> tuple[bytes, str]:
     # Every vector loop is written as one; LLVM's own vectorisers would only add size.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+    llvm.set_option("edgehash", "-unroll-runtime=false")  # as would unrolling loops of unknown length
     passes = llvm.create_pass_builder(processor, tuning)
     passes.getModulePassManager().run(module, passes)
     return processor.emit_object(module.clone()), processor.emit_assembly(module)
 
 
 if __name__ == "__main__":
+    gc.set_threshold(200_000)  # numba keeps most of what it makes, so frequent collections only take time
     code, assembly = compile_kernel(Target(**json.loads(sys.argv[1])))
     Path(sys.argv[2]).write_bytes(code)
     Path(sys.argv[2]).with_suffix(".s").write_text(assembly, "utf-8")
