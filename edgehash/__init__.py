@@ -30,7 +30,7 @@ _HOMES = {
     "simulate": "edgehash.simulation",
     "to_tool": "edgehash.interop",
     "train": "edgehash.training",
-    "write_runtime": "export.runtime.package",
+    "write_runtime": "edgehash.shipping",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,10 @@ from device_sim.errors import InputError
 from device_sim.runtime import IMAGE_SUFFIX, OBJECT_SUFFIX, Runtime
 
 ROOT = Path(__file__).parent.parent
-SOURCES = ("device_sim/kernel/*.py", "device_sim/abi.py", "device_sim/format.py", "export/runtime/*.py")
+SOURCES = (
+    *(f"device_sim/{name}.py" for name in ("kernel/*", "abi", "format")),
+    *(f"export/runtime/{name}.py" for name in ("build", "compiler", "image", "targets")),
+)
 IS_X86 = bool(cpu_features.get("SSE2"))
 
 

@@ -149,11 +149,12 @@ def simulate(
 def runtime(
     target: Annotated[str, Option(metavar="NAME", help="Such as android-arm64, ios-arm64 or wasm32.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    benchmark: Annotated[
+        bool, Option("--benchmark", help="Also write the index that times a device.")
+    ] = False,
 ) -> None:
     """Compile the search library that an app links."""
-    with progress.task("Compiling the runtime"):
-        files = edgehash.write_runtime(target, output)
-    print(*files, sep="\n")
+    print(*edgehash.write_runtime(target, output, benchmark=benchmark), sep="\n")
 
 
 @app.command()
