@@ -174,9 +174,10 @@ def _rows_of_ids(index: Reader, table: Table) -> tuple[NDArray[Any], Rows]:
     order = np.argsort(given, kind="stable")
     first, end = (np.searchsorted(given[order], wanted, side) for side in ("left", "right"))
     if len(wrong := np.flatnonzero(end - first != 1)):
+        key, count = wanted[wrong[:1]].tolist()[0], (end - first)[wrong[0]]
         raise InputError(
-            f"the bundle holds the id {wanted[wrong[:1]].tolist()[0]!r}, which names {(end - first)[wrong[0]]} of "
-            "the vectors; give the vectors and the --ids that were exported and added"
+            f"the bundle holds the id {key!r}, which names {count} of the vectors; "
+            "give the vectors and the --ids that were exported and added"
         )
     return live, order[first]
 

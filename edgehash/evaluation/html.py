@@ -8,6 +8,7 @@ from edgehash.evaluation.page import Grid, Page, Plot, printable
 
 WIDTH, HEIGHT = 520, 320
 LEFT, RIGHT, TOP, BOTTOM = 58, 496, 16, 272  # the axes, within the picture
+LETTER, LINE = 7, 14  # the room that a label takes
 COLOURS = 6
 MOST_MARKERS = 24
 
@@ -47,6 +48,7 @@ def to_html(page: Page) -> str:
         f"<title>{_text(page.title)}</title><style>{STYLE}</style>",
         f"<h1>{_text(page.title)}</h1><p>{_text(page.subject)}</p>",
         verdict if page.verdict else "",
+        *(f"<p>{_text(line)}</p>" for line in page.advice),
         f"<pre>{commands}</pre>" if commands else "",
         *map(_table, page.grids),
         f'<div class="plots">{"".join(map(_figure, page.plots))}</div>',
@@ -115,14 +117,19 @@ def _shapes(plot: Plot) -> Iterator[str]:
         name, y = plot.y_limit
         yield f'<g class="limit">{level(y)}{_label(name, LEFT + 5, up(y) - 5, "start")}</g>'
 
+    labelled: list[tuple[float, float]] = []
     for at, series in enumerate(plot.series):
         points = list(zip(series.x, series.y, strict=True))
         yield f'<g class="c{at % COLOURS}">'
         yield f'<polyline points="{" ".join(f"{across(x)},{up(y)}" for x, y in points)}"/>'
         for x, y in points if len(points) <= MOST_MARKERS else []:
             yield f'<circle cx="{across(x)}" cy="{up(y)}" r="3.5"><title>{x:,.4g}, {y:,.4g}</title></circle>'
-        for (x, y), label in zip(points, series.labels, strict=False):
-            yield _label(label, across(x) + 6, up(y) + 14, "start")
+        for (x, y), label in zip(points, series.labels if any(series.labels) else (), strict=False):
+            left, top = min(across(x) + 6, WIDTH - LETTER * len(label)), up(y) + LINE
+            while any(abs(top - y) < LINE and abs(left - x) < LETTER * len(label) + 8 for x, y in labelled):
+                top += LINE
+            labelled.append((left, top))
+            yield _label(label, left, top, "start")
         yield "</g>"
 
 
@@ -137,12 +144,14 @@ def _scale(
     return lambda value: round(start + (end - start) * (warp(value) - low) / (high - low), 1)
 
 
-def _ticks(values: list[float]) -> list[float]:
+def _ticks(values: Sequence[float]) -> list[float]:
     """About five round numbers that span the values and zero."""
     low, high = min(0, *values), max(0, *values)
     span = high - low or 1
     unit = 10 ** math.floor(math.log10(span / 6))
     step = next(unit * factor for factor in (1, 2, 5, 10) if span <= 6 * unit * factor)
+    if all(isinstance(value, int) for value in values):
+        step = max(step, 1)
     first = math.floor(low / step)
     return [at * step for at in range(first, max(first + 1, math.ceil(high / step - 1e-9)) + 1)]
 

@@ -44,6 +44,7 @@ class Page:
     grids: Sequence[Grid]
     verdict: str = ""
     is_failure: bool = False
+    advice: Sequence[str] = ()
     commands: Sequence[str] = ()
     notes: Sequence[str] = ()
     plots: Sequence[Plot] = ()  # drawn in HTML only
@@ -68,8 +69,8 @@ def print_page(page: Page) -> None:
         console.print(table)
     if page.verdict:
         console.print(printable(page.verdict), style="bold red" if page.is_failure else "bold green")
-    for command in page.commands:
-        console.print(f"  {printable(command)}", soft_wrap=True)
+    for line in (*page.advice, *page.commands):
+        console.print(f"  {printable(line)}", soft_wrap=True)
     for note in page.notes:
         console.print(printable(note), style="dim")
 

@@ -4,11 +4,12 @@ Every code length gets a quick trial. The option that looks best is then trained
 the advice never rests on a rough figure.
 """
 
+import math
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-from device_sim.encoder import Metric
+from device_sim.encoder import MAX_BITS, Metric
 from device_sim.errors import InputError
 from device_sim.format import MAX_ITEMS, METRICS
 from device_sim.profiles import Amount, Profile, load_profile
@@ -20,8 +21,9 @@ from edgehash.evaluation.trials import Option, Trials, logit, shifted
 from edgehash.hashing.inputs import checked_vectors
 from edgehash.hashing.workers import workers
 
-LENGTHS = (64, 128, 256, 512, 1024)
+SHORTEST, ALWAYS_TRIED = 64, 256
 USUAL_LONGEST = 512  # longer codes are tried only to reach a wanted recall
+DOUBLING_GAIN = 1.5  # the most that twice the bits add to the logit of recall
 BITS_A_DIMENSION = 4  # beyond this, reranking is the better use of the bytes
 AS_GOOD = 0.01  # of recall: among options this close to the highest, the smallest is best
 ROUGH_ERROR = 0.02  # how far a rough recall must be ahead, to be worth a second training
@@ -135,16 +137,20 @@ def _broken(option: Option, profile: Profile) -> list[str]:
 
 def _survey(trials: Trials, dimensions: int, profile: Profile, wanted: float | None) -> list[Option]:
     """Ever longer codes, until a longer one could not be the answer."""
-    options: list[Option] = []
-    for bits in LENGTHS:
-        is_too_long = bits > BITS_A_DIMENSION * dimensions or (bits > USUAL_LONGEST and wanted is None)
-        if options and is_too_long:
-            break
+    longest = min(BITS_A_DIMENSION * dimensions, USUAL_LONGEST if wanted is None else MAX_BITS)
+    bits, options = SHORTEST, []
+    while True:
         plain, reranked = trials.quick(bits)
         options += [plain, reranked]
-        if _broken(plain, profile) or plain.recall >= (wanted or 1):
-            break
-    return options
+        if 2 * bits > longest or _broken(plain, profile) or plain.recall >= (wanted or 1):
+            return options
+        if profile.storage is not None and trials.least_bytes(2 * bits) > profile.storage:
+            return options
+        reached = max(option.recall for option in options if not _broken(option, profile))
+        hope = shifted(plain.recall, DOUBLING_GAIN * math.log2(longest / bits))
+        if bits >= ALWAYS_TRIED and hope < (wanted or 1 - 2 * AS_GOOD) <= reached:
+            return options
+        bits *= 2
 
 
 def _confirm(
@@ -162,11 +168,18 @@ def _corrected(option: Option, rough: Option, measured: Option) -> Option:
         return measured if option is rough else option
     error = logit(measured.recall) - logit(rough.recall) if option.rerank == rough.rerank else 0
     grown = measured.bytes - rough.bytes if option.bits == rough.bits else 0
-    return replace(option, recall=shifted(option.recall, error), bytes=option.bytes + grown)
+    # A trial's bundle fits in memory. One that does not is slower, and so is every larger one.
+    slowed = max(0, measured.latency - rough.latency) if option.bytes >= rough.bytes else 0
+    return replace(
+        option,
+        recall=shifted(option.recall, error),
+        bytes=option.bytes + grown,
+        latency=option.latency + slowed,
+    )
 
 
 def _favourite(options: list[Option], profile: Profile, wanted: float | None) -> Option | None:
-    """If no option seems to reach the wanted recall, the nearest is still worth a training when it is rough."""
+    """If none seems to reach the wanted recall, the nearest: a rough figure may be too low."""
     fitting = [option for option in options if not _broken(option, profile)]
     if not fitting:
         return None

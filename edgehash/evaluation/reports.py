@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from dataclasses import asdict
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -127,10 +129,11 @@ def _simulation(result: Simulation) -> Page:
         )
         for action, timing in result.timings.items()
     ]
-    baseline = f"The interpreter's own {size_text(result.baseline_memory)} is not counted: an app has none."
+    baseline = f"The baseline of the interpreter and its libraries, {size_text(result.baseline_memory)},"
     return Page(
         "Simulation",
-        f"{result.bundle} on {result.profile.name}: {result.items:,} items, k = {result.k}, {result.encoder} encoder",
+        f"{result.bundle} on {result.profile.name}: {result.items:,} items, k = {result.k}, "
+        f"{result.encoder} encoder",
         [
             Grid(
                 ("budget", "limit", "measured", "result", "basis"),
@@ -143,9 +146,10 @@ def _simulation(result: Simulation) -> Page:
                 times,
             ),
         ],
-        " ".join([verdict, *result.advice]),
+        verdict,
         is_failure=not result.passed,
-        notes=[*result.notes, baseline],
+        advice=result.advice,
+        notes=[*result.notes, f"{baseline} is not counted."],
         plots=plots,
     )
 
@@ -203,7 +207,10 @@ def _plan_verdict(result: Plan) -> str:
         return f"Best: {named(best)}, for recall {best.recall:.3f} in {size_text(best.bytes)}."
     if fitting := [option for option in result.options if not result.broken(option)]:
         nearest = max(fitting, key=lambda option: option.recall)
-        return f"Nothing that fits reaches recall {result.wanted_recall:g}. The nearest is {named(nearest)}, at {nearest.recall:.3f}."
+        return (
+            f"Nothing that fits reaches recall {result.wanted_recall:g}. "
+            f"The nearest is {named(nearest)}, at {nearest.recall:.3f}."
+        )
     least = min(result.options, key=lambda option: option.bytes)
     return (
         f"Nothing fits. Even {named(least)} breaks the {' and '.join(result.broken(least))} budget: it takes "
@@ -261,28 +268,18 @@ def _plan_plots(result: Plan) -> list[Plot]:
 
 
 def _training_plots(history: list[dict[str, Any]]) -> list[Plot]:
-    """A plot for each stage. Recalls that were measured among fewer rows are not comparable, so are left out."""
     plots = []
     for stage in dict.fromkeys(record["stage"] for record in history):
-        records = [record for record in history if record["stage"] == stage]
-        records = [record for record in records if record.get("rows") == records[-1].get("rows")]
         for y_label, names in (("share", RECORDED), ("energy", {"energy": "energy"})):
-            series = [
-                Series(
-                    name,
-                    [record["round"] for record in kept],
-                    [record[key] for record in kept],
-                    [record["step"] for record in kept if "step" in record],
-                )
-                for key, name in names.items()
-                if (kept := [record for record in records if record.get(key) is not None])
-            ]
+            lines: dict[str, list[tuple[int, float, str]]] = defaultdict(list)
+            for record, (key, name) in product(history, names.items()):
+                if record["stage"] == stage and record.get(key) is not None:
+                    among = f" among {record['rows']:,} rows" if "rows" in record else ""
+                    lines[name + among].append((record["round"], record[key], record.get("step", "")))
+            series = [Series(name, *zip(*points, strict=True)) for name, points in lines.items()]
             if series:
-                plots.append(
-                    Plot(
-                        f"Training: {stage} stage", "round", y_label if series[1:] else series[0].name, series
-                    )
-                )
+                y_label = y_label if series[1:] else series[0].name
+                plots.append(Plot(f"Training: {stage} stage", "round", y_label, series))
     return plots
 
 

@@ -8,6 +8,7 @@ from contextvars import Context
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from export.index_file import Blueprint, Items, empty_index, fill_index
 
 QUICK_ROWS, QUICK_EFFORT = 5000, 0.05
 FULL_ROWS = 250_000
-QUERIES, TIMED_QUERIES = 1000, 100
+QUERIES, TIMED_QUERIES, TIMED_RUNS = 1000, 100, 3
 THINNING = 4  # recall is also measured on a sample this much smaller, to see how it falls with size
 SCANNED_ITEMS, REPEATED = 131_072, 512
 
@@ -84,7 +85,7 @@ class Trials:
         pool: Executor,
     ) -> None:
         self.vectors, self.metric, self.items, self.k, self.pool = table.vectors, metric, items, k, pool
-        self.profile = replace(profile, storage=None, latency=None)
+        self.profile = replace(profile, storage=None)
         self.column_bytes = round(_column_bytes(table) * items / len(self.vectors))
         # The same draws as `FlowHasher` makes, so that a full training here gives the very same model.
         self.rng = np.random.default_rng(seed)
@@ -125,6 +126,10 @@ class Trials:
             )
         [option] = self._measure(self.trained[bits].encoder, self.order[: self.measured_items], (rerank,))
         return replace(option, is_trained=True)
+
+    def least_bytes(self, bits: int) -> int:
+        """The codes, the columns, and the float32 weights both in the index and in the ONNX model."""
+        return self.items * bits // 8 + self.column_bytes + 2 * 4 * self.vectors.shape[1] * (bits - 8)
 
     def _growth(self, encoder: Encoder) -> int:
         """The bytes that a quantiser gains from the regions that the full sample can afford."""
@@ -203,24 +208,26 @@ class Trials:
         return self._truths[key]
 
     def _simulate(self, bundle: Path, rerank: bool) -> tuple[float, str | None]:
-        for encoder in ("onnx", "raw"):
-            run = simulate(
-                bundle,
-                self.queries[:TIMED_QUERIES],
-                device=self.profile,
-                k=self.k,
-                encoder=encoder,
-                rerank=None if rerank else 0,
-            )
-            if run.passed:
-                break
-        return run.timings["search"].p95, encoder if run.passed else None
+        """The latency, and the encoder that fits in memory. A slow run may be noise, so is repeated."""
+        options: dict[str, Any] = {"device": self.profile, "k": self.k, "rerank": None if rerank else 0}
+        encoder: Literal["onnx", "raw"] = "onnx"
+        latencies = []
+        while True:
+            run = simulate(bundle, self.queries[:TIMED_QUERIES], **options, encoder=encoder)
+            broken = {check.name for check in run.checks if not check.passed}
+            latencies.append(run.timings["search"].p95)
+            if "memory" in broken and encoder == "onnx":
+                encoder = "raw"
+            elif "latency" not in broken or len(latencies) >= TIMED_RUNS:
+                return min(latencies), None if "memory" in broken else encoder
 
     def _scan_seconds(self, encoder: Encoder) -> float:
         """For one more item on the device: the slope between two indexes of the same few codes, repeated."""
         runtime, searcher = host.runtime(self.profile.vector_bytes), Searcher()
         empty = empty_index(runtime, Blueprint(encoder.bits, encoder))
-        encoded = Snapshot(runtime, empty).encode(abi.VECTORS, take(self.vectors, self.order[:REPEATED]), 1, 0)
+        encoded = Snapshot(runtime, empty).encode(
+            abi.VECTORS, take(self.vectors, self.order[:REPEATED]), 1, 0
+        )
         medians = []
         for count in (SCANNED_ITEMS // 8, SCANNED_ITEMS):
             snapshot = Snapshot(runtime, empty)
