@@ -9,7 +9,6 @@ import typer
 from typer import Argument, Option
 
 import edgehash
-from edgehash import progress
 from edgehash.cli import BROKEN_BUDGET, printable
 from edgehash.cli import options as o
 
