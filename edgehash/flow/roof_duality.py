@@ -90,7 +90,7 @@ def label_dominated(
             open_weight += abs(weight[arc]) * (other == UNLABELLED)
         field[variable], doubt[variable] = pull, open_weight
         decided[count] = variable
-        count += abs(pull) >= open_weight
+        count += int(abs(pull) >= open_weight)
     for leader in decided[:count]:
         labels[leader] = field[leader] < 0
 

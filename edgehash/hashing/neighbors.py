@@ -41,6 +41,8 @@ SPREAD = 0.5  # of the starting offsets, in standard deviations of a margin
 UNIT = 4096  # a margin of one standard deviation, in the energy's integers
 STRENGTH = 0.2  # of a node's edges, in the same measure: stronger graphs are slower to cut and teach less
 LEARNING_RATE, OFFSET_RATE, MOMENTUM = 0.09, 0.07, 0.8
+FULL_RATE_BITS = 64  # longer codes start nearer their best, and lose more to noise
+EVENING_POWERS = (0.7, 0.35)
 
 
 class Classifiers(NamedTuple):
@@ -68,6 +70,7 @@ def train_neighbors(
     batches = Batches(sample, max(MIN_RANK, bits), min(MAX_ANCHORS, steps * size // VISITS), pool)
     variances = sample.variances[: batches.points.shape[1]]
     descent = Descent(_start(batches.points[: len(sample.rows)], variances, bits, rng), variances)
+    rate = LEARNING_RATE * min(1, FULL_RATE_BITS / bits) ** 0.5
     best = descent.classifiers
     history: list[dict[str, Any]] = [{"stage": "neighbors", "round": 0, **_validate(best, sample, pool)}]
 
@@ -79,14 +82,19 @@ def train_neighbors(
                 rows, margins = _project(batches.points, batch.points, descent.classifiers, pool)
                 graph = neighbor_graph(batch, pack(margins), bits, STRENGTH * UNIT, pool)
                 direction, step_counts = _follow_cuts(graph, rows, margins, solve, pool)
-                descent.step(direction, LEARNING_RATE * (1 - step / steps))
+                descent.step(direction, rate * (1 - step / steps))
                 counts += step_counts
                 advance(1)
 
             contested, unlabelled = counts.tolist()
-            figures = _validate(descent.classifiers, sample, pool)
+            choices = [
+                descent.classifiers,
+                *map(descent.evened, EVENING_POWERS if span.stop == steps else ()),
+            ]
+            trials = [(_validate(choice, sample, pool), choice) for choice in choices]
+            figures, classifiers = max(trials, key=lambda trial: trial[0]["recall"])
             if figures["recall"] >= max(record["recall"] for record in history):
-                best = descent.classifiers
+                best = classifiers
             labelled = 1 - unlabelled / max(contested, 1)
             history.append({"stage": "neighbors", "round": len(history), "labelled": labelled, **figures})
     return best, history
@@ -136,6 +144,15 @@ class Descent:
         self.classifiers = self._standardised(
             weights + rate * self.velocity.weights, offset + rate * self.velocity.offset
         )
+
+    def evened(self, power: float) -> Classifiers:
+        """The classifiers drawn toward orthogonal, by a `power` below 1 of their singular values.
+
+        Noisy steps make them drift together, which costs recall where the data fills all its dimensions.
+        """
+        left, singular, right = np.linalg.svd(self.classifiers.weights, full_matrices=False)
+        weights = left * singular**power @ right
+        return Classifiers(weights / np.sqrt(self.variances @ weights**2), self.classifiers.offset)
 
     def _standardised(self, weights: Floats, offset: Floats) -> Classifiers:
         deviation = np.sqrt(self.variances @ weights**2)
