@@ -3,8 +3,9 @@
 import faiss
 import numpy as np
 
+from benchmarks.baselines.itq import itq
+from benchmarks.codes import coder
 from benchmarks.common import FOUR_SETS, arguments, load, recall, table, true_neighbors
-from benchmarks.labels import coder, plain_itq
 from edgehash.hashing.adopt import fit_adopted_encoder
 
 BITS, SAMPLES = 128, (1000, 5000)
@@ -14,7 +15,7 @@ def main(data, publish):
     rows = []
     for name in FOUR_SETS:
         base, queries = load(data, name)
-        truth, lost = true_neighbors(base, queries), plain_itq(base[-10_000:], BITS, np.random.default_rng(0))
+        truth, lost = true_neighbors(base, queries), itq(base[-10_000:], BITS, np.random.default_rng(0))
         codes, index = lost(base), faiss.IndexBinaryFlat(BITS)
         index.add(np.packbits(codes, axis=1))
         for size in SAMPLES:

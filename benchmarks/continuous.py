@@ -3,40 +3,18 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.baselines.itq import itq
+from benchmarks.baselines.lsh import lsh
+from benchmarks.codes import mean_average_precision
 from benchmarks.common import DOCS, arguments, load, table
-from benchmarks.labels import coder, plain_itq
+from benchmarks.reproduction.methods import flow
 from edgehash.hashing.continuous import ContinuousHasher
-from edgehash.hashing.hasher import FlowHasher
 
 CODED, BATCH, BATCHES, EVERY = 10_000, 500, 40, 8
 QUERIES, NEIGHBORS = 1000, 50
 SETS, LENGTHS = ("mnist", "cifar10-hog"), (16, 32, 64)
 SIZES = CODED + BATCH * np.arange(0, BATCHES + 1, EVERY)
-
-
-def lsh(vectors, bits, rng):
-    centre, normals = vectors.mean(axis=0), rng.standard_normal((vectors.shape[1], bits), np.float32)
-    return lambda rows: (rows - centre) @ normals > 0
-
-
-def flow(vectors, bits, rng):
-    return coder(FlowHasher(bits=bits, scoring="hamming", random_state=0).fit(vectors).encoder_)
-
-
-ENCODERS = {"ITQ": plain_itq, "LSH": lsh, "FlowHasher": flow}
-
-
-def mean_average_precision(query_codes, codes, truth):
-    """The area under each query's precision-recall curve, with one point for each Hamming radius."""
-    places = np.uint64(1) << np.arange(codes.shape[1], dtype=np.uint64)
-    queries, items = query_codes.astype(np.uint64) @ places, codes.astype(np.uint64) @ places
-    areas = []
-    for query, wanted in zip(queries, truth, strict=True):
-        distances = np.bitwise_count(items ^ query)
-        hits = np.bincount(distances[wanted], minlength=65)
-        within = np.bincount(distances, minlength=65).cumsum()
-        areas.append(hits @ (hits.cumsum() / np.maximum(within, 1)) / len(wanted))
-    return np.mean(areas)
+ENCODERS = {"ITQ": itq, "LSH": lsh, "FlowHasher": flow}
 
 
 def stream(hasher, base, withheld, queries):

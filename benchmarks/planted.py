@@ -14,10 +14,19 @@ DRAWS = 20
 METHODS = ("Planted", "edgehash", "Single flips", "Spectral", "Cuts, no restart", "Restart, single flips")
 
 
-def planted(rows, bits, noise, rng):
-    codes = rng.integers(0, 2, (rows, bits), np.uint8)
-    errors = np.triu(rng.normal(0, noise, (rows, rows)), 1)
-    return codes, hamming_matrix(codes) + errors + errors.T
+def draws():
+    """((rows, bits, noise), codes, target) for each draw."""
+    rng = np.random.default_rng(2027)
+    for _ in range(DRAWS):
+        rows, bits = int(rng.choice([100, 200, 300, 500])), int(rng.choice([8, 16, 24, 32]))
+        noise = rng.choice([0.1, 0.5, 1, 2])
+        codes = rng.integers(0, 2, (rows, bits), np.uint8)
+        errors = np.triu(rng.normal(0, noise, (rows, rows)), 1)
+        yield (rows, bits, noise), codes, hamming_matrix(codes) + errors + errors.T
+
+
+def mean_loss(target, codes, p):
+    return loss(target - hamming_matrix(codes), p).sum() / (len(codes) * (len(codes) - 1))
 
 
 def single_flips(target, codes, p):
@@ -62,16 +71,13 @@ def energies(truth, target, p, rng):
         cuts_alone(pairs, ours.start, p),
         single_flips(target, relaxed_codes(pairs, single_flips(target, ours.start, p), rng), p),
     )
-    return [loss(target - hamming_matrix(codes), p).sum() / (rows * (rows - 1)) for codes in found]
+    return [mean_loss(target, codes, p) for codes in found]
 
 
 def main(publish):
-    rng = np.random.default_rng(2027)
-    draws, results = [], {"SSD": [], "L1": []}
-    for _ in range(DRAWS):
-        draw = rng.choice([100, 200, 300, 500]), rng.choice([8, 16, 24, 32]), rng.choice([0.1, 0.5, 1, 2])
-        truth, target = planted(*draw, rng)
-        draws.append(draw)
+    rng, settings, results = np.random.default_rng(0), [], {"SSD": [], "L1": []}
+    for setting, truth, target in draws():
+        settings.append(setting)
         for name, p in ("SSD", 2), ("L1", 1):
             results[name].append(energies(truth, target, p, rng))
 
@@ -86,7 +92,7 @@ def main(publish):
     header = "Rows", "Bits", "Noise", *(f"{name}: {method}" for name in results for method in METHODS[:4])
     rows = [
         (*draw, *(f"{energy:.3f}" for energy in ssd[:4] + l1[:4]))
-        for draw, ssd, l1 in sorted(zip(draws, *results.values(), strict=True))
+        for draw, ssd, l1 in sorted(zip(settings, *results.values(), strict=True))
     ]
     table("planted-draws", header, rows, publish=publish)
 

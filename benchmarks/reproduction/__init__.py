@@ -1,0 +1,1 @@
+"""Both papers' experiments, one to a file. They fill docs/reproduction.md."""

@@ -1,0 +1,109 @@
+"""What the experiments share: their data, remembered scores, and one look for the tables and plots."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from benchmarks.common import DOCS, table
+
+SETS = {"Nursery": "nursery", "MNIST": "mnist", "CIFAR-10": "cifar10-hog", "CIFAR-100": "cifar100-hog"}
+BOLD = {
+    "Alg-SSD": "#0072b2",
+    "Alg-l1": "#56b4e9",
+    "neighbors": "#d55e00",
+    "default": "black",
+    "CRH on ITQ": "#0072b2",
+    "Literal CRH on ITQ": "#56b4e9",
+    "CRH on neighbors": "black",
+}
+THIN = {
+    "LSH": ("grey", "x"),
+    "KLSH": ("grey", "s"),
+    "SH": ("#cc79a7", "^"),
+    "MDSH": ("#cc79a7", "v"),
+    "BRE": ("#8c564b", "D"),
+    "ITQ": ("#009e73", "o"),
+    "ITQ (FAISS)": ("#009e73", "+"),
+    "AGH-1": ("#e69f00", "<"),
+    "AGH-2": ("#e69f00", ">"),
+    "FastHash": ("#7b3294", "*"),
+    "RMMH": ("#8c564b", "p"),
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    data: Path
+    publish: bool
+    cache: Path | None
+
+    def labelled(self, name):
+        """(vectors, labels), in the file's order, which is random."""
+        with np.load(self.data / f"{name}.npz") as arrays:
+            return arrays["base"].astype(np.float32), arrays["base_labels"]
+
+    def scores(self, name, measure, methods, settings, *inputs):
+        """{method: array of `measure(method, setting, *inputs)` for each setting}."""
+        found = {}
+        for method in methods:
+            file = self.cache and self.cache / f"{method}.json"
+            known = json.loads(file.read_text()) if file and file.exists() else {}
+            if name not in known:
+                known[name] = [measure(method, setting, *inputs) for setting in settings]
+                if file:
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    file.write_text(json.dumps(known))
+            found[method] = np.array(known[name], float)
+        return found
+
+    def table(self, name, columns, form=".1%", best=max):
+        """`columns` is {heading: {method: figure}}. The best of each column is bold."""
+
+        def cell(column, method):
+            text = f"{column[method]:{form}}"
+            return f"**{text}**" if text == f"{best(column.values()):{form}}" else text
+
+        methods = next(iter(columns.values()))
+        rows = [(method, *(cell(column, method) for column in columns.values())) for method in methods]
+        table(f"reproduction-{name}", ("Method", *columns), rows, publish=self.publish)
+
+    def plot(self, name, rows, *, sharey=False):
+        """`rows` is a list of (x label, x values, y label, {panel title: {method: y values}})."""
+        if not self.publish:
+            return
+        figure = Figure(figsize=(11, 0.7 + 3.1 * len(rows)), dpi=90, layout="constrained")
+        grid = figure.subplots(len(rows), len(rows[0][-1]), squeeze=False, sharey=sharey)
+        for panels, (x_label, xs, y_label, titled) in zip(grid, rows, strict=True):
+            for panel, (title, curves) in zip(panels, titled.items(), strict=True):
+                for method, ys in curves.items():
+                    panel.plot(xs, ys, label=method, **_style(method))
+                panel.set(title=title, xlabel=x_label, xscale="log")
+                panel.set_xticks(xs, [f"{x:,}" for x in xs])
+                panel.minorticks_off()
+                panel.spines[["top", "right"]].set_visible(False)
+            panels[0].set_ylabel(y_label)
+        figure.legend(
+            *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
+        )
+        pixels = FigureCanvasAgg(figure).print_to_buffer()
+        picture = Image.frombytes("RGBA", pixels[1], pixels[0]).convert("RGB")
+        picture.quantize(64, Image.Quantize.FASTOCTREE).save(
+            DOCS / "img" / f"reproduction-{name}.png", optimize=True
+        )
+
+
+def each(curves, summary):
+    """{title: {method: values}} with every array of values summarised or sliced."""
+    return {title: {m: summary(values) for m, values in panel.items()} for title, panel in curves.items()}
+
+
+def _style(method):
+    if method in BOLD:
+        return {"color": BOLD[method], "linewidth": 2.2, "zorder": 3}
+    colour, marker = THIN[method]
+    return {"color": colour, "marker": marker, "linewidth": 0.8, "markersize": 4.5, "fillstyle": "none"}
