@@ -95,6 +95,7 @@ FUNCTIONS = {
     "index_size": "z",
     "open_index": "pzpz",
     "describe": "hp",
+    "set_window": "hzpp",
     "verify": "h",
     "self_test": "hpz",
     "seal": "pz",

@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-from numpy.typing import NDArray
-
 from device_sim.errors import InputError
 
 LOCK_PATIENCE = 30.0  # seconds that a second writer waits
@@ -90,14 +87,14 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[BinaryIO]:
     sync_folder(path.parent)
 
 
-def writable_map(file: BinaryIO, size: int) -> NDArray[np.uint8]:
-    """Grow an empty file and map it. Its space is taken now: a full disk under a map would kill the process."""
+def writable_map(file: BinaryIO, size: int) -> mmap.mmap:
+    """Grow an empty file and map it. Its space is taken now: a full disk under a map kills the process."""
     if sys.platform == "linux":
         os.posix_fallocate(file.fileno(), 0, size)
     else:
         file.writelines(bytes(min(size - at, 1 << 20)) for at in range(0, size, 1 << 20))
         file.flush()
-    return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+    return mmap.mmap(file.fileno(), size)
 
 
 def folder_bytes(*folders: Path) -> int:

@@ -24,10 +24,14 @@ class Hits:
         return iter((self.ids, self.distances))
 
 
+def join(parts: list[Hits], queries: int) -> Hits:
+    """From lines that hold the same number of hits for each of their queries, to one query a row."""
+    columns = zip(*((part.ids, part.distances, part.estimates) for part in parts), strict=True)
+    ids, distances, estimates = (np.concatenate(column).reshape(queries, -1) for column in columns)
+    return Hits(ids, distances, estimates, any(part.partial for part in parts))
+
+
 def stack(each: list[Hits]) -> Hits:
-    """One query a row. A deadline may leave some queries fewer hits; then all are cut to that many."""
-    count = min(len(hits.ids) for hits in each)
-    arrays = (
-        np.stack([getattr(hits, name)[:count] for hits in each]) for name in ("ids", "distances", "estimates")
-    )
-    return Hits(*arrays, partial=any(hits.partial for hits in each))  # type: ignore[misc]
+    """A deadline may leave some queries fewer hits than others; then all are cut to that many."""
+    kept = slice(min(len(hits.ids) for hits in each))
+    return join([Hits(h.ids[kept], h.distances[kept], h.estimates[kept], h.partial) for h in each], len(each))

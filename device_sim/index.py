@@ -90,7 +90,7 @@ class Index(Reader):
     ) -> NDArray[Any]:
         if replace and given[0] is None:
             raise InputError("replace needs the ids of the items")
-        with self._store.writing(self.window):
+        with self._store.writing():
             with self._store.reading() as snapshot:
                 kind, rows, _ = self._rows(snapshot, vectors, codes)
                 columns = columns_for(
@@ -107,7 +107,7 @@ class Index(Reader):
         """Remove items by id, or every item of these groups, and return how many. `compact` erases them."""
         if (ids is None) == (groups is None):
             raise InputError("give either ids or groups to remove")
-        with self._store.writing(self.window):
+        with self._store.writing():
             with self._store.reading() as snapshot:
                 items = (
                     self._members(snapshot, as_texts(groups)) if ids is None else self._items(snapshot, ids)
@@ -143,7 +143,7 @@ class Index(Reader):
 
     def compact(self) -> None:
         """Fold the journal into a new index file, which holds no trace of removed items."""
-        with self._store.writing(self.window):
+        with self._store.writing():
             self._compact()
 
     def _compact(self) -> None:

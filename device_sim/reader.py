@@ -12,16 +12,14 @@ from numpy.typing import NDArray
 from device_sim import abi
 from device_sim.errors import InputError
 from device_sim.format import MAX_SHORTLIST, METRICS, VERSION
-from device_sim.hits import Hits, stack
-from device_sim.parallel import in_parallel, thread_count
+from device_sim.hits import Hits
+from device_sim.parallel import thread_count
 from device_sim.runtime import KernelError, Runtime
-from device_sim.searcher import Options, Pace, Searcher
+from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Bytes, Items, Snapshot
-from device_sim.store import MappedSnapshot, Store
+from device_sim.store import Store, drop_pages
 from device_sim.values import Ids, Values, as_codes, as_ids, as_rows, whole_number
 
-BATCH_QUERIES, BATCH_HITS = 256, 1 << 18  # the most that one request holds
-WORK_FOR_A_THREAD = 2_000_000  # items scanned; less is over before a thread has started
 RETRAIN_DRIFT = 1.0
 
 
@@ -59,7 +57,8 @@ class Reader:
         self.path = Path(bundle).absolute()
         self._store = Store(runtime, self.path, Path(changes or bundle).absolute())
         self._threads = thread_count(threads)
-        self.window, self._searcher, self._embedder = window, Searcher(), embedder
+        self._searcher, self._embedder = Searcher(), embedder
+        self.set_window(window)
         with self._store.reading() as snapshot:
             self._adopt(snapshot)
 
@@ -114,10 +113,14 @@ class Reader:
         with self._store.reading() as snapshot:
             snapshot.call("verify")
 
+    def set_window(self, window: int | None) -> None:
+        """Keep at most about this many bytes of the index in memory; None for no limit."""
+        self._store.window = 0 if window is None else whole_number(window, "window", 2**62)
+
     def release_pages(self) -> None:
         """Give the index's mapped pages back to the system."""
         with self._store.reading() as snapshot:
-            snapshot.release_pages()
+            drop_pages(snapshot.maps)
 
     def encoder_file(self) -> Path:
         return self._store.encoder_file()
@@ -194,20 +197,13 @@ class Reader:
         try:
             kind, rows, single = self._rows(snapshot, vectors, codes, ids)
             k = min(whole_number(k, "k", abi.MAX_K), snapshot.info.count or 1)
-            options = Options(k, _probes(probes), _shortlist(snapshot, rerank), by_group)
-            selection = None if allow is None else _bitmap(snapshot, allow)
+            if not (deadline is None or deadline >= 0):
+                raise InputError(f"the deadline must be zero or more seconds, not {deadline}")
             if projections is not None:
-                projections = np.ascontiguousarray(
-                    as_rows(projections, snapshot.info.signs, "projections")[0], np.float32
-                )
-                if len(projections) != len(rows) or not np.isfinite(projections).all():
-                    raise InputError(
-                        f"there must be a row of finite projections for each of the {len(rows)} queries"
-                    )
-            pace = self._pace(snapshot, deadline)
-            if single:
-                return self._search_rows(snapshot, kind, rows, options, selection, pace, projections)
-            return self._search_batch(snapshot, kind, rows, options, selection, pace, projections)
+                projections = _projections(snapshot, projections, len(rows))
+            options = Options(k, _probes(probes), _shortlist(snapshot, rerank), by_group)
+            search = Search(snapshot, kind, rows, options, _bitmap(snapshot, allow), projections, deadline)
+            return self._searcher.hits(search) if single else self._searcher.batch(search, self._threads)
         finally:
             self._store.release(snapshot)
 
@@ -227,89 +223,17 @@ class Reader:
             raise InputError("the radius must be a number, not NaN")
         with self._store.reading() as snapshot:
             kind, rows, single = self._rows(snapshot, vectors, codes, ids)
-            selection, each = None if allow is None else _bitmap(snapshot, allow), []
-            for row in range(len(rows)):
-                options = Options(64, _probes(probes), 0, by_group, True, min(radius, 3e38))
-                while True:
-                    hits = self._search_rows(
-                        snapshot,
-                        kind,
-                        rows[row : row + 1],
-                        options,
-                        selection,
-                        self._pace(snapshot),
-                        None,
-                        row,
-                    )
-                    if len(hits.ids) < options.k:
-                        break
-                    options = options._replace(k=min(8 * options.k, snapshot.info.count + 1))
-                each.append(hits)
+            options = Options(64, _probes(probes), 0, by_group, True, max(min(radius, 3e38), -3e38))
+            search = Search(snapshot, kind, rows, options, _bitmap(snapshot, allow))
+            each = [self._searcher.all_within(search.part(row, 1)) for row in range(len(rows))]
         return each[0] if single else each
 
-    def _pace(self, snapshot: MappedSnapshot, deadline: float | None = None) -> Pace | None:
-        if deadline is not None and not deadline >= 0:
-            raise InputError(f"the deadline must be zero or more seconds, not {deadline}")
-        if self.window and len(snapshot.file) > self.window:
-            snapshot.release_pages()
-            return Pace(deadline, self.window, snapshot.release_pages)
-        return None if deadline is None else Pace(deadline)
 
-    def _search_rows(
-        self,
-        snapshot: Snapshot,
-        kind: int,
-        rows: NDArray[Any],
-        options: Options,
-        selection: Bytes | None,
-        pace: Pace | None,
-        projections: Any,
-        first_row: int = 0,
-    ) -> Hits:
-        """One request. The hits of all its rows come in one line."""
-        found, partial = self._searcher.run(
-            snapshot,
-            kind,
-            rows,
-            options,
-            projections=projections,
-            selection=selection,
-            pace=pace,
-            first_row=first_row,
-        )
-        if pace and snapshot.info.text_ids:
-            pace.release()
-        ids = snapshot.read(abi.IDS, found["item"]) if snapshot.info.text_ids else found["id"].copy()
-        return Hits(ids, found["distance"].copy(), found["estimate"].copy(), partial)
-
-    def _search_batch(
-        self,
-        snapshot: Snapshot,
-        kind: int,
-        rows: NDArray[Any],
-        options: Options,
-        selection: Bytes | None,
-        pace: Pace | None,
-        projections: Any,
-    ) -> Hits:
-        count, timed = len(rows), pace is not None and pace.deadline is not None
-        if count == 0:
-            empty = np.empty((0, min(options.k, snapshot.info.count)), np.float32)
-            return Hits(empty.astype(object if snapshot.info.text_ids else np.uint64), empty, empty)
-        threads = max(1, min(self._threads, count * snapshot.info.count // WORK_FOR_A_THREAD))
-        size = 1 if timed else max(1, min(BATCH_QUERIES, BATCH_HITS // options.k, math.ceil(count / threads)))
-
-        def search_from(start: int) -> Hits:
-            given = None if projections is None else projections[start : start + size]
-            return self._search_rows(
-                snapshot, kind, rows[start : start + size], options, selection, pace, given, start
-            )
-
-        parts = in_parallel(search_from, range(0, count, size), threads)
-        if timed:
-            return stack(parts)
-        columns = zip(*((part.ids, part.distances, part.estimates) for part in parts), strict=True)
-        return Hits(*(np.concatenate(column).reshape(count, -1) for column in columns))  # type: ignore[arg-type]
+def _projections(snapshot: Snapshot, given: Any, count: int) -> NDArray[np.float32]:
+    projections = np.ascontiguousarray(as_rows(given, snapshot.info.signs, "projections")[0], np.float32)
+    if len(projections) != count or not np.isfinite(projections).all():
+        raise InputError(f"there must be a row of finite projections for each of the {count} queries")
+    return projections
 
 
 def _probes(probes: int | str | None) -> int:
@@ -332,5 +256,7 @@ def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
     return whole_number(rerank, "rerank", MAX_SHORTLIST)
 
 
-def _bitmap(snapshot: Snapshot, allow: Filter | Ids) -> Bytes:
+def _bitmap(snapshot: Snapshot, allow: Filter | Ids | None) -> Bytes | None:
+    if allow is None:
+        return None
     return (allow if isinstance(allow, Filter) else Filter(allow)).bitmap(snapshot)

@@ -30,8 +30,8 @@ from device_sim.units import LARGEST
 
 THREAD_STACK = 512 * 1024  # a phone's; the desktop's 8 MB would count against the limit
 FITTING_SHARE = 0.8  # of the spare memory: an index within it stays mapped
-WINDOW_SHARE = 0.3  # a larger one gets this, since the system maps more than a search reads
-WINDOWS = 128_000, 2_000_000  # the least, and the most that makes a search any faster
+WINDOW_SHARE = 0.4  # a larger one gets this, since the system maps more than a search reads
+WINDOWS = 256_000, 16_000_000  # the least, and the most that makes a search any faster
 
 Rows = NDArray[Any]
 
@@ -109,8 +109,8 @@ class Device:
             return
         held = self.opened.resident - self.baseline.resident + limits.usage().private - self.opened.private
         spare, size = self.job.memory - held, self.index_file().stat().st_size
-        a_thread = int(np.clip(WINDOW_SHARE * spare / min(self.job.threads, self.job.batch), *WINDOWS))
-        self.index.window = window = size if size <= FITTING_SHARE * spare else a_thread
+        window = size if size <= FITTING_SHARE * spare else int(np.clip(WINDOW_SHARE * spare, *WINDOWS))
+        self.index.set_window(window)
         if window < size:
             self.outcome.window = min(window, self.outcome.window or window)
 

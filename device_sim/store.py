@@ -3,11 +3,13 @@
 Writers hold the folder's lock. Readers hold none: they check that nothing moved while they read.
 """
 
+import ctypes
 import mmap
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +26,12 @@ SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
 
 
 def _stamp(path: str) -> Stamp:
+    """This runs before every search, and the usual journal is absent, so it avoids the cost of an exception."""
     try:
-        status = os.stat(path)  # noqa: PTH116 (runs before every search)
+        status = os.access(path, os.F_OK) and os.stat(path)  # noqa: PTH116
     except FileNotFoundError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
 
 
 def finish_export(folder: Path) -> None:
@@ -42,19 +45,27 @@ def finish_export(folder: Path) -> None:
                 staged(final).unlink()
 
 
+def drop_pages(maps: list[mmap.mmap], context: object = None) -> None:
+    if hasattr(mmap, "MADV_DONTNEED"):
+        for mapped in maps:
+            mapped.madvise(mmap.MADV_DONTNEED)
+
+
 class MappedSnapshot(Snapshot):
     def __init__(self, runtime: Runtime, path: Path) -> None:
         with path.open("rb") as file:
             if not file.read(1):
                 raise KernelError(Status.NOT_AN_INDEX, path)
-            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        super().__init__(runtime, np.frombuffer(self._map, np.uint8), path)
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        super().__init__(runtime, np.frombuffer(mapped, np.uint8), path)
         self.readers: list[None] = []
-        self._buffer = buffer(0)
+        self._buffer, self.window, self.maps = buffer(0), 0, [mapped]
+        self._release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(partial(drop_pages, self.maps))
 
-    def release_pages(self) -> None:
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self._map.madvise(mmap.MADV_DONTNEED)
+    def set_window(self, window: int) -> None:
+        """Keep no more than about this many bytes of the file, and of a compaction's output, in memory."""
+        self.window = window
+        self.runtime.set_window(self.handle, window if len(self.file) > window else 0, self._release, None)
 
     def read_journal(self, path: Path, *, salvage: bool) -> None:
         """The journal is copied, not mapped: a writer may cut its torn tail off at any time."""
@@ -76,7 +87,7 @@ class MappedSnapshot(Snapshot):
 class Store:
     def __init__(self, runtime: Runtime, bundle: Path, changes: Path, *, salvage: bool = False) -> None:
         self.runtime, self.bundle, self.changes, self._salvage = runtime, bundle, changes, salvage
-        self.journal = changes / JOURNAL_FILE
+        self.journal, self.window = changes / JOURNAL_FILE, 0
         self._watched = [
             str(self.journal),
             *dict.fromkeys(str(folder / INDEX_FILE) for folder in (changes, bundle)),
@@ -96,6 +107,8 @@ class Store:
             while (stamps := [_stamp(path) for path in self._watched]) != self._seen:
                 if self._catch_up(stamps):
                     break
+            if self._snapshot.window != self.window:
+                self._snapshot.set_window(self.window)
             self._snapshot.readers.append(None)
             return self._snapshot
 
@@ -162,10 +175,8 @@ class Store:
         )
 
     @contextmanager
-    def writing(self, window: int | None = None) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         self.changes.mkdir(parents=True, exist_ok=True)
-        if window and len(self._snapshot.file) > window:
-            self._snapshot.release_pages()
         with locked(self.changes):
             finish_export(self.changes)
             if staged(self.changes / INDEX_FILE).exists():
@@ -190,11 +201,15 @@ class Store:
                 file.truncate(valid_length)
                 raise
 
-    def compact(self, snapshot: Snapshot) -> None:
+    def compact(self, snapshot: MappedSnapshot) -> None:
         if snapshot.info.journal_length:
             plan, size = snapshot.plan_compaction()
             with replacing(self.changes / INDEX_FILE, staged(self.changes / INDEX_FILE)) as file:
-                snapshot.compact(plan, writable_map(file, size))
+                snapshot.maps.append(writable_map(file, size))
+                try:
+                    snapshot.compact(plan, np.frombuffer(snapshot.maps[-1], np.uint8))
+                finally:
+                    snapshot.maps.pop().flush()
         self.journal.unlink(missing_ok=True)
 
 

@@ -60,11 +60,6 @@ def _memory(findings: Findings, fits: Callable[[Job], bool]) -> Iterator[str]:
             f"It fits this memory budget with --encoder raw: the ONNX model took "
             f"{size_text(outcome.encoder_memory)}, and the runtime encodes without it."
         )
-    elif outcome.compacted and outcome.compacted > outcome.memory / 4:
-        yield (
-            f"A compaction maps the old index and the new one whole, {size_text(outcome.compacted)} each: "
-            "keep added items in a small bundle of their own, or compact where there is more memory."
-        )
     elif job.writes:
         yield "The journal is held in memory: compact more often, or add fewer items at a time."
 

@@ -15,8 +15,7 @@ from device_sim import abi
 from device_sim.encoder import Encoder, Floats
 from device_sim.errors import InputError
 from device_sim.format import ENCODED_BYTES, MAX_PARTITIONS
-from device_sim.parallel import in_parallel
-from device_sim.searcher import Options, Searcher
+from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from device_sim.values import pack_bits
 from edgehash import host, progress
@@ -29,7 +28,7 @@ SMALLEST_BYTES = 8_000_000  # of codes. A phone scans less in about a millisecon
 ROWS_A_CENTRE, SAMPLE_VALUES = 48, 1 << 26
 ROUNDS = 10
 QUERIES, K = 600, 10
-ALLOWED_LOSS = 0.005  # of recall: half of what is promised, since it is measured on a sample
+ALLOWED_LOSS = 0.003  # of recall: well within the promised 0.01, since it is measured on a sample
 MOST_PROBED = 0.2  # of the partitions; beyond that they do not repay the bytes of their order
 
 
@@ -94,7 +93,7 @@ class Corpus:
             centres = self._index(plain, kind, means if empty.info.weighted else pack_bits(means > 0.5))
             if round_ == ROUNDS:
                 break
-            homes = self._search(centres, kind, rows, Options(1))["item"][:, 0]
+            homes = self._search(centres, kind, rows, Options(1))[:, 0].astype(np.int64)
             sizes = np.bincount(homes, minlength=count)
             members = csr_array(
                 (1 / sizes[homes].astype(np.float32), (homes, np.arange(len(homes)))), (count, len(homes))
@@ -111,23 +110,18 @@ class Corpus:
         queries, kind = self._take(own), self.kind
         if self.queries is not None:
             queries, kind = take(self.queries, spread_rows(len(self.queries), QUERIES)), abi.VECTORS
-            own = np.full(len(queries), -1)
         k = min(K + 1, len(self.rows))
-        # Items are numbered in order of id.
-        row_of = None if ids is None else np.argsort(np.array(ids, object) if isinstance(ids, list) else ids)
+        id_of = np.arange(len(self.rows), dtype=np.uint64) if ids is None else np.asarray(ids, object if isinstance(ids, list) else None)
 
-        def found(probes: int) -> NDArray[np.int64]:
-            items = self._search(index, kind, queries, Options(k, probes))["item"].astype(np.int64)
-            return items if row_of is None else row_of[items]
+        def found(probes: int) -> NDArray[Any]:
+            return self._search(index, kind, queries, Options(k, probes))
 
         everywhere = found(abi.FULL_SCAN)
-        truth = self._true_neighbors(queries, k) if self.kind == abi.VECTORS else everywhere
+        truth = id_of[self._true_neighbors(queries, k)] if self.kind == abi.VECTORS else everywhere
+        counts = truth != id_of[own, None] if self.queries is None else np.ones(truth.shape, bool)
 
-        def recall(rows: NDArray[np.int64]) -> float:
-            return float(
-                ((truth[:, :, None] == rows[:, None]).any(axis=2) & (truth != own[:, None])).sum()
-                / (truth != own[:, None]).sum(initial=1e-9)
-            )
+        def recall(hits: NDArray[Any]) -> float:
+            return ((truth[:, :, None] == hits[:, None]).any(axis=2) & counts).sum() / max(counts.sum(), 1)
 
         wanted, probes = recall(everywhere) - ALLOWED_LOSS, 1
         while 2 * probes < index.info.partitions and recall(found(probes)) < wanted:
@@ -154,11 +148,4 @@ class Corpus:
         )
 
     def _search(self, index: Snapshot, kind: int, rows: NDArray[Any], options: Options) -> NDArray[Any]:
-        searcher = Searcher()
-
-        def search_from(start: int) -> NDArray[Any]:
-            return searcher.run(index, kind, rows[start : start + 256], options)[0].copy()
-
-        return np.concatenate(in_parallel(search_from, range(0, len(rows), 256), self.threads)).reshape(
-            len(rows), -1
-        )
+        return Searcher().batch(Search(index, kind, rows, options), self.threads).ids

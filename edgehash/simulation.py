@@ -22,7 +22,7 @@ from device_sim.job import ACTIONS, COLD_START, Job, Outcome, SimulatorDied, run
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.reader import Reader
 from device_sim.report import Check, Simulation, Timing
-from device_sim.searcher import Options, Searcher
+from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from device_sim.units import as_seconds
 from device_sim.values import whole_number
@@ -155,7 +155,7 @@ def reference_scan_ns(vector_bytes: int) -> float:
     snapshot = Snapshot(runtime, reference_index(runtime))
     for item in np.arange(REFERENCE_QUERIES, dtype=np.int32)[:, None]:
         start = time.perf_counter_ns()
-        searcher.run(snapshot, abi.ITEMS, item, Options(k=10))
+        searcher.hits(Search(snapshot, abi.ITEMS, item, Options(k=10)))
         times.append(time.perf_counter_ns() - start)
     return statistics.median(times) / snapshot.info.count
 

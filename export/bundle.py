@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
 from device_sim.encoder import Floats
 from device_sim.errors import BudgetError, InputError
 from device_sim.files import locked, staged, sync, sync_folder, writable_map
@@ -122,7 +124,7 @@ def write_bundle(
 
             def allocate(size: int) -> Bytes:
                 check_storage(size + sum(map(len, sides.values())), blueprint.storage_limit)
-                return writable_map(file, size)
+                return np.frombuffer(writable_map(file, size), np.uint8)
 
             index = fill_index(runtime, empty, items, allocate, threads=threads, scratch=folder)
             Snapshot(runtime, index).self_test()

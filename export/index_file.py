@@ -170,7 +170,7 @@ def fill_index(
     """
     snapshot, done, length = Snapshot(runtime, empty), 0, 0
     with tempfile.TemporaryFile(dir=scratch) as file:
-        journal = writable_map(file, _journal_room(snapshot, items))
+        journal = np.frombuffer(writable_map(file, _journal_room(snapshot, items)), np.uint8)
         for batch in items.batches:
             encoded = snapshot.encode(items.kind, batch, threads, done)
             record = snapshot.record(abi.ADD, encoded, items.columns, slice(done, done + len(batch)))

@@ -7,9 +7,19 @@ bundle this way too, from an empty file and a journal of all its items.
 import numpy as np
 
 from device_sim.abi import IDS, PAYLOADS, Status
-from device_sim.format import ALIGNMENT, BLOCK, ENTRY_BYTES, HEADER_BYTES, SECTIONS, Section, fields
+from device_sim.format import (
+    ALIGNMENT,
+    BLOCK,
+    CHECKSUM_BLOCK,
+    ENTRY_BYTES,
+    HEADER_BYTES,
+    SECTIONS,
+    Section,
+    fields,
+)
 from device_sim.kernel.columns import journal_entry, rank_of, value_of
 from device_sim.kernel.handle import (
+    count_resident,
     header_at,
     index_at,
     is_dead,
@@ -37,7 +47,7 @@ from device_sim.kernel.memory import (
     words,
     words_for,
 )
-from device_sim.kernel.opening import checksum_blocks, seal
+from device_sim.kernel.opening import checksum_blocks, write_checksums
 from device_sim.kernel.replay import encoded_at
 from device_sim.kernel.slots import (
     BLOCK_WORD_BYTES,
@@ -125,6 +135,7 @@ def _sweep_columns(index: Struct, plan: Struct, out: Address) -> None:
         for which in range(PAYLOADS + 1):
             column, value = column_at(plan.columns + which * COLUMN_BYTES), value_of(index, which, item)
             if out:
+                count_resident(index, 8 + max(value[1], 0))
                 write_value(header_at(out), which, column, rank, value)
             else:
                 measure_value(column, rank, value)
@@ -210,6 +221,7 @@ def _append_item(index: Struct, plan: Struct, header: Struct, partition: int, ra
     if slot >= header.count:
         return
     target = address_of(header) + section(header, Section.CODES).offset + slot_offset(index, slot)
+    count_resident(index, index.encoded_bytes)
     code = code_in(index, source)
     for at in range(0, index.words * BLOCK_WORD_BYTES, BLOCK_WORD_BYTES):
         words(target + at)[0] = words(code + at)[0]
@@ -250,7 +262,9 @@ def compact(handle: Address, workspace: Address, out: Address, size: int) -> int
     index, plan, header = index_at(handle), _plan_at(workspace), header_at(out)
     if size != header_at(plan.header).size or plan.slot:
         return Status.BAD_ARGUMENT.value
-    clear(out, size)
+    for at in range(0, size, CHECKSUM_BLOCK):
+        count_resident(index, CHECKSUM_BLOCK)
+        clear(out + at, min(size - at, CHECKSUM_BLOCK))
     copy(out, plan.header, HEADER_BYTES)
     for which in range(Section.CODES.value):
         copy(
@@ -263,4 +277,5 @@ def compact(handle: Address, workspace: Address, out: Address, size: int) -> int
         _merge_partition(index, plan, header, partition)
     if index.damaged or plan.slot != header.count:
         return Status.DAMAGED.value
-    return seal(out, size)
+    write_checksums(out, handle)
+    return 0

@@ -11,7 +11,7 @@ from device_sim.kernel.lookup import (
     read_codes,
     read_values,
 )
-from device_sim.kernel.opening import describe, index_size, open_index, seal, verify
+from device_sim.kernel.opening import describe, index_size, open_index, seal, set_window, verify
 from device_sim.kernel.records import encode_items, make_record, record_size
 from device_sim.kernel.replay import attach_journal, overlay_size
 from device_sim.kernel.search import begin_search, finish_search, search, step_search, workspace_size
@@ -21,6 +21,6 @@ __all__ = [
     "attach_journal", "begin_search", "checksum", "compact", "compaction_workspace_size", "describe",
     "encode_items", "filter_size", "find_groups", "find_items", "finish_search", "index_size",
     "list_items", "make_filter", "make_record", "open_index", "overlay_size", "plan_compaction", "project",
-    "read_codes", "read_values", "record_size", "seal", "search", "self_test", "step_search", "verify",
+    "read_codes", "read_values", "record_size", "seal", "search", "self_test", "set_window", "step_search", "verify",
     "workspace_size",
 ]  # fmt: skip

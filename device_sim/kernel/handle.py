@@ -23,30 +23,36 @@ from device_sim.kernel.memory import (
     Address,
     Struct,
     address_of,
+    call_back,
+    clear,
     function,
     has_bit,
     inline,
     ints,
     low_bits,
     octets,
+    round_up,
     shift_down,
     structure,
     words,
     words_for,
 )
 
-# The header's copy comes first. A byte for each checksum block follows, set once it is verified.
+# The header's copy comes first. A byte for each checksum block follows, set once it is verified, and then a
+# byte for each chunk: the number of the window in which it was last read.
 INDEX = np.dtype(
     [
         *HEADER_FIELDS,
         ("sections", "u1", HEADER.itemsize - SECTIONS_AT),
         *fields("<i8", "file damaged words signs widest projection vector_bytes encoded_bytes"),
+        *fields("<i8", "window release release_context window_number resident chunks"),
         *fields("<i8", "live journal journal_size journal_length journal_count"),
         *fields("<i8", "overlay overlay_size capacity dead journal_codes entries id_table"),
     ]
 )
 INDEX_BYTES = INDEX.itemsize
 CHECKSUM_SHIFT = CHECKSUM_BLOCK.bit_length() - 1
+CHUNK_SHIFT = 16  # the operating system maps 64 KB around a byte that is read
 
 index_at = structure(INDEX)
 header_at = index_at  # over a file, where only the header's fields are valid
@@ -78,11 +84,32 @@ def _verify_block(index: Struct, block: int) -> None:
         index.damaged = 1
 
 
+@inline
+def chunk_table_bytes(file_size: int) -> int:
+    return round_up((file_size >> CHUNK_SHIFT) + 1, 8)
+
+
+@function
+def count_resident(index: Struct, size: int) -> None:
+    """Note mapped bytes about to be touched. If the window is full, have the caller drop its pages first."""
+    if index.window and index.resident + size > index.window:
+        call_back(index.release, index.release_context)
+        index.resident, index.window_number = 0, index.window_number + 1 & 255
+        if index.window_number == 0:
+            clear(index.chunks, chunk_table_bytes(index.size))
+            index.window_number = 1
+    index.resident += size
+
+
 @function
 def verified(index: Struct, offset: int, size: int) -> Address:
     """The address of a range that lies within a section."""
     if size > 0:
         for block in range(offset >> CHECKSUM_SHIFT, (offset + size - 1 >> CHECKSUM_SHIFT) + 1):
+            chunk = block >> CHUNK_SHIFT - CHECKSUM_SHIFT
+            if index.window and octets(index.chunks)[chunk] != index.window_number:
+                count_resident(index, 1 << CHUNK_SHIFT)
+                octets(index.chunks)[chunk] = index.window_number
             if not octets(address_of(index) + INDEX_BYTES)[block]:
                 _verify_block(index, block)
     return index.file + offset

@@ -103,6 +103,15 @@ def is_null(builder: Any, address: Any) -> Any:
     return builder.icmp_unsigned("==", pointer, pointer.type(None))
 
 
+@primitive(types.boolean, types.int64, types.int64)
+def call_back(builder: Any, callback: Any, context: Any) -> Any:
+    """Call the C function `void callback(void *context)`."""
+    pointer = ir.IntType(8).as_pointer()
+    kind = ir.FunctionType(ir.VoidType(), [pointer])
+    builder.call(builder.inttoptr(callback, kind.as_pointer()), [builder.inttoptr(context, pointer)])
+    return ir.IntType(1)(0)
+
+
 @primitive(types.uint64, types.int64)
 def unaligned_word(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, I64.as_pointer()), align=1)

@@ -28,6 +28,8 @@ from device_sim.kernel.handle import (
     CHECKSUM_SHIFT,
     INDEX_BYTES,
     block_checksum,
+    chunk_table_bytes,
+    count_resident,
     header_at,
     index_at,
     item_limit,
@@ -84,16 +86,24 @@ def _sections_fit(header: Struct, size: int) -> bool:
 
 
 @function
+def write_checksums(file: Address, source: Address) -> None:
+    """`source`, unless 0, is the index whose window the reading counts against."""
+    header = header_at(file)
+    checksums = section(header, Section.CHECKSUMS)
+    for block in range(checksums.count):
+        if source:
+            count_resident(index_at(source), CHECKSUM_BLOCK)
+        ints(file + checksums.offset)[block] = block_checksum(file, checksums.offset, block)
+    header.body_checksum = xxh64(file + checksums.offset, 4 * checksums.count, 0)
+    header.identity = _identity(file)
+
+
+@function
 def seal(file: Address, size: int) -> int:
     """Write the checksums of a file that is otherwise complete."""
     if size < HEADER_BYTES or not _sections_fit(header_at(file), size):
         return Status.DAMAGED.value
-    header = header_at(file)
-    checksums = section(header, Section.CHECKSUMS)
-    for block in range(checksums.count):
-        ints(file + checksums.offset)[block] = block_checksum(file, checksums.offset, block)
-    header.body_checksum = xxh64(file + checksums.offset, 4 * checksums.count, 0)
-    header.identity = _identity(file)
+    write_checksums(file, 0)
     return 0
 
 
@@ -165,7 +175,7 @@ def _items_fit(index: Struct) -> bool:
 
 @function
 def index_size(file_size: int) -> int:
-    return INDEX_BYTES + round_up(checksum_blocks(file_size), 8)
+    return INDEX_BYTES + round_up(checksum_blocks(file_size), 8) + chunk_table_bytes(file_size)
 
 
 @function
@@ -194,6 +204,7 @@ def open_index(handle: Address, handle_size: int, file: Address, size: int) -> i
     if not _fields_fit(index):
         return Status.DAMAGED.value
     index.file, index.live = file, index.count
+    index.chunks, index.window_number = handle + index_size(size) - chunk_table_bytes(size), 1
     index.words, index.signs = words_for(index.bits), index.bits - index.bias_bits
     index.vector_bytes = 4 + round_up(index.features, 4) if index.shortlist else 0
     index.encoded_bytes = ENCODED_BYTES + 8 * index.words + round_up(index.vector_bytes, 8)
@@ -204,6 +215,15 @@ def open_index(handle: Address, handle_size: int, file: Address, size: int) -> i
         if which != Section.QUANTISER:
             verified_section(index, which)
     return unless_damaged(index, 0)
+
+
+@function
+def set_window(handle: Address, window: int, release: Address, context: Address) -> int:
+    """Have `release(context)` called each time about `window` bytes of the files have been touched."""
+    index = index_at(handle)
+    index.release, index.release_context = release, context
+    index.window = 0 if is_null(release) else max(window, 0)
+    return 0
 
 
 @function

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from device_sim.abi import CODES, ITEMS, Status
-from device_sim.format import COSINE, DOT, EUCLIDEAN, Section, fields
+from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, Section, fields
 from device_sim.kernel.encode import (
     centre_features,
     encoder_scratch_bytes,
@@ -39,6 +39,7 @@ from device_sim.kernel.memory import (
     low_bits,
     octets,
     popcount,
+    quotient,
     round_up,
     shift_down,
     structure,
@@ -46,19 +47,21 @@ from device_sim.kernel.memory import (
     words,
 )
 from device_sim.kernel.quantise import reconstruct
-from device_sim.kernel.simd import bitmask, load
+from device_sim.kernel.simd import bitmask, filled, lane_numbers, lane_popcounts, lane_sum, load
 from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, slot_of, vector_in
 
 FRACTION = 8
 MAX_MULTIPLIER = 1 << 22  # keeps a score within 31 bits
+TABLE_FRACTION = 16  # bits after the point in the tables' scale
+PLANE_LANES = 16  # a word's planes lie side by side, to be counted at once
 NO_LIMIT = (1 << 31) - 1
 TABLE_BYTES = 16 * 16  # for one word: 16 nibbles of 16 values
 USUAL_TABLE_SUM = 200  # what the 8 entries that are summed in a byte may come to for an unrelated item
 
 QUERY = np.dtype(
     [
-        *fields("<i8", "signs tables centred keys reranked"),  # addresses; the planes follow the signs
-        *fields("<i8", "multiplier table_shift level_factor"),
+        *fields("<i8", "signs planes tables centred keys reranked"),  # addresses
+        *fields("<i8", "multiplier table_scale level_factor"),
         *fields("<f8", "term offset scale"),
         *fields("<i8", "keep found bound by_id by_slot filter group_table unfinished"),
     ]
@@ -69,10 +72,8 @@ query_at = structure(QUERY)
 
 @function
 def query_bytes(index: Struct) -> int:
-    planes = round_up(8 * index.words * (1 + index.planes), 64)
-    return (
-        QUERY_BYTES + planes + (TABLE_BYTES * index.words if index.planes else 0) + 4 * padded(index.features)
-    )
+    weights = (8 * PLANE_LANES + TABLE_BYTES) * index.words if index.planes else 0
+    return QUERY_BYTES + round_up(8 * index.words, 64) + weights + 4 * padded(index.features)
 
 
 @function
@@ -85,7 +86,8 @@ def new_query(index: Struct, memory: Address) -> Struct:
     clear(memory, QUERY_BYTES)
     query = query_at(memory)
     query.signs = memory + QUERY_BYTES
-    query.tables = query.signs + round_up(8 * index.words * (1 + index.planes), 64)
+    query.planes = query.signs + round_up(8 * index.words, 64)
+    query.tables = query.planes + 8 * PLANE_LANES * index.words
     query.centred = memory + query_bytes(index) - 4 * padded(index.features)
     query.scale = 1.0
     return query
@@ -93,7 +95,7 @@ def new_query(index: Struct, memory: Address) -> Struct:
 
 @function
 def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
-    """For each nibble of a code, the cost of each of its 16 values, shifted down to fit a byte."""
+    """For each nibble of a code, the cost of each of its 16 values, scaled and rounded down to fit a byte."""
     heaviest = 0
     for first in range(0, 64 * index.words, 64):
         for half in (0, 4):
@@ -101,26 +103,17 @@ def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
             for j in range(first + half, first + 64, 8):
                 total += magnitudes[j] + magnitudes[j + 1] + magnitudes[j + 2] + magnitudes[j + 3]
             heaviest = max(heaviest, total)
-    shift = 0
-    while heaviest >> shift > 2 * USUAL_TABLE_SUM:
-        shift += 1
+    scale = quotient(2 * USUAL_TABLE_SUM << TABLE_FRACTION, max(heaviest, 25))
     for nibble in range(16 * index.words):
-        signs, table = (
-            words(query.signs)[nibble >> 4] >> 4 * (nibble & 15),
-            octets(query.tables + 16 * nibble),
-        )
-        a, b, c, d = (
-            magnitudes[4 * nibble],
-            magnitudes[4 * nibble + 1],
-            magnitudes[4 * nibble + 2],
-            magnitudes[4 * nibble + 3],
-        )
+        signs = words(query.signs)[nibble >> 4] >> 4 * (nibble & 15)
+        table, four = octets(query.tables + 16 * nibble), magnitudes + 4 * nibble
+        a, b, c, d = four[0] * scale, four[1] * scale, four[2] * scale, four[3] * scale
         for flips in range(16):
             cost = (flips & 1) * a + (flips >> 1 & 1) * b + (flips >> 2 & 1) * c + (flips >> 3) * d
-            table[(flips ^ signs) & 15] = min(cost >> shift, 255)
-    query.table_shift = shift
-    # The screen multiplies the code's top byte, shifted up by 8, by this over 2^16.
-    query.level_factor = min(query.multiplier << index.bias_bits >> (FRACTION + shift), 0xFFFF)
+            table[(flips ^ signs) & 15] = min(cost >> TABLE_FRACTION, 255)
+    query.table_scale = scale
+    # The screen multiplies the level, shifted to the top of 16 bits, by this over 2^16.
+    query.level_factor = min(query.multiplier * scale << index.bias_bits >> FRACTION + TABLE_FRACTION, 0xFFFF)
 
 
 @function
@@ -139,11 +132,11 @@ def _weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Point
     inverse = 1 / unit
     for j in range(index.signs):
         magnitudes[j] = whole(abs(projections[j]) * inverse + 0.5, top)
-    clear(query.signs + 8 * index.words, 8 * index.words * index.planes)
+    clear(query.planes, 8 * PLANE_LANES * index.words)
     for plane in range(index.planes):
         for j in range(0, index.signs, 16):
             bits = bitmask(load(magnitudes + j, 16) & 1 << plane > 0)
-            words(query.signs)[(1 + plane) * index.words + (j >> 6)] |= bits << (j & 63)
+            words(query.planes)[PLANE_LANES * (j >> 6) + plane] |= bits << (j & 63)
 
     query.scale = 2 * unit / (1 << FRACTION)
     query.offset = query.term + index.bias_low - total
@@ -210,16 +203,18 @@ def prepare(
 
 @inline
 def score_of(index: Struct, query: Struct, code: Address) -> int:
-    cost = stored = 0
-    for word in range(index.words):
-        stored = words(code + word * BLOCK_WORD_BYTES)[0]
-        differing = stored ^ words(query.signs)[word]
-        if index.planes == 0:
-            cost += popcount(differing)
-        for plane in range(index.planes):
-            cost += popcount(differing & words(query.signs)[(1 + plane) * index.words + word]) << plane
+    cost, signs = 0, words(query.signs)
     if index.planes == 0:
+        for word in range(index.words):
+            cost += popcount(words(code)[BLOCK * word] ^ signs[word])
         return cost
+    for first in range(0, index.planes, 8):
+        counts = filled(0, 8)
+        for word in range(index.words):
+            planes = load(words(query.planes) + (PLANE_LANES * word + first), 8)
+            counts = counts + lane_popcounts(planes & (words(code)[BLOCK * word] ^ signs[word]))
+        cost += lane_sum(counts << lane_numbers(counts)) << first
+    stored = words(code)[BLOCK * (index.words - 1)]
     return (cost << FRACTION) + shift_down(shift_down(stored, 56), 8 - index.bias_bits) * query.multiplier
 
 

@@ -17,7 +17,7 @@ from device_sim.kernel.instructions import (
 )
 from device_sim.kernel.machine import WIDTH
 from device_sim.kernel.memory import Address, Pointer, Struct, function, inline, lowest_bit, octets, words
-from device_sim.kernel.query import FRACTION, TABLE_BYTES
+from device_sim.kernel.query import FRACTION, TABLE_BYTES, TABLE_FRACTION
 from device_sim.kernel.simd import (
     Vector,
     bitmask,
@@ -94,7 +94,7 @@ def _in_code_order(mask: int, odd: int) -> int:
 def _weighted_block(
     index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
 ) -> tuple[int, int]:
-    limit = min(limit >> FRACTION + query.table_shift, 0xFFFF)
+    limit = min(limit * query.table_scale >> FRACTION + TABLE_FRACTION, 0xFFFF)
     length, tables, factor = index.words, query.tables, query.level_factor
     level_bits = 0xFFFF << 16 - index.bias_bits
     zero = reinterpret(filled(np.uint8(0), WIDTH), np.uint16)

@@ -1,4 +1,4 @@
-"""A search, in steps: between them the caller can watch a deadline or drop the pages already read.
+"""A search, in steps: between them the caller can watch a deadline.
 
 It probes each query's nearest partitions; scans the whole file for the queries that still need it; scans the
 journal; and reranks.
@@ -73,13 +73,13 @@ from device_sim.kernel.slots import (
 )
 
 TILE_BYTES = 32 * 1024  # stays in the first-level cache while a batch's queries take turns
-SEEK_BYTES = 64 * 1024  # what the operating system maps around one touched byte
+SEEK_BYTES = 4096  # what a jump to another part of the file counts as, against a step's budget
 CALIBRATED_K = 10  # the k that a bundle's probes and shortlist were chosen for
 PROBE, SCAN_FILE, SCAN_JOURNAL, RERANK, DONE = range(5)
 
 STATE = np.dtype(
     fields(
-        "<i8", "phase row cursor waiting last_slot probes keep reranks stride queries tile nearest scratch"
+        "<i8", "phase row cursor waiting probes keep reranks stride queries tile nearest scratch"
     )
 )
 STATE_BYTES = 128
@@ -212,7 +212,7 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
             query.unfinished = 1
             state.waiting += 1
         state.row, state.cursor = state.row + 1, 0
-    return 8 * index.words * (stop - start) + 2 * SEEK_BYTES
+    return 8 * index.words * (stop - start) + SEEK_BYTES
 
 
 @function
@@ -251,12 +251,12 @@ def _rerank_next(index: Struct, state: Struct) -> int:
     if state.cursor == query.found:
         state.row, state.cursor = state.row + 1, 0
         return 0
-    slot, previous = reranked[state.cursor], state.last_slot
+    slot = reranked[state.cursor]
     estimate = compact_distance(index, floats(query.centred), query.term, vector_in(index, slot))
     score = _flip_negative(float_bits(to_distance(index, estimate)))
     reranked[state.cursor] = score << 32 | item_in(index, slot)
-    state.cursor, state.last_slot = state.cursor + 1, slot
-    return min(abs(slot - previous) * index.vector_bytes, SEEK_BYTES + index.vector_bytes)
+    state.cursor += 1
+    return SEEK_BYTES
 
 
 @function

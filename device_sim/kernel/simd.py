@@ -190,6 +190,19 @@ def to_floats(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(typing: Any, like: Any) -> Any:
+    """0, 1, 2 and so on, in a vector like this one."""
+    return like(like), lambda context, builder, signature, values: values[0].type(list(range(like.lanes)))
+
+
+@intrinsic
+def lane_popcounts(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, builder, signature, values: call(
+        builder, "llvm.ctpop.{}", values[0].type, values[0]
+    )
+
+
+@intrinsic
 def bitmask(typing: Any, condition: Any) -> Any:
     """Bit i is set where lane i is true."""
 

@@ -87,6 +87,16 @@ def test_a_bundles_own_storage_limit_holds_in_the_simulator(hyperplanes, items, 
 
 
 @pytest.mark.skipif(not limits.CAN_ENFORCE, reason="only Linux enforces a memory limit")
+def test_a_large_index_with_text_ids_is_searched_and_compacted_in_little_memory(tmp_path):
+    codes = np.random.default_rng(0).integers(2**64, size=(400_000, 8), dtype=np.uint64)
+    ids = [f"an id of some length, number {row}" for row in range(len(codes))]
+    bundle = edgehash.export(edgehash.Model(512), None, tmp_path / "b", codes=codes, ids=ids, partitions=0)
+    stream = [{"search": codes[0]}, {"remove": ids[:5]}, {"compact": True}, {"search": codes[9]}]
+    report = simulate(bundle, stream=stream, k=200, memory="8MB")
+    assert report.passed
+    assert report.timings["compact"].count == 1
+
+
 def test_a_growing_journal_counts_as_memory_and_compaction_frees_it(small, items):
     add, options = {"add": items}, {"memory": "4MB", "encoder": "raw"}
     assert not simulate(small, stream=[add] * 25, **options).passed
