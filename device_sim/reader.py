@@ -247,8 +247,8 @@ def _probes(probes: int | str | None) -> int:
 
 
 def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
-    if rerank is None or rerank is True:
-        rerank = snapshot.info.shortlist or rerank
+    if rerank is None or (rerank is True and snapshot.info.shortlist):
+        return 0
     if not rerank:
         return -1
     if not snapshot.info.shortlist:

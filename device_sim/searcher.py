@@ -98,7 +98,9 @@ class Searcher(threading.local):
             raise KernelError(found, f"query row {row}" if found in ROW_ERRORS else snapshot.name)
 
         columns = self._found
-        items, ids, distances, estimates = columns if found == len(columns[0]) else (c[:found] for c in columns)
+        items, ids, distances, estimates = (
+            columns if found == len(columns[0]) else (c[:found] for c in columns)
+        )
         ids = snapshot.read(abi.IDS, items).astype(object) if snapshot.info.text_ids else ids.copy()
         partial = deadline is not None and bool(self._request["partial"][0])
         return Hits(ids, distances.copy(), estimates.copy(), partial)

@@ -111,7 +111,11 @@ class Corpus:
         if self.queries is not None:
             queries, kind = take(self.queries, spread_rows(len(self.queries), QUERIES)), abi.VECTORS
         k = min(K + 1, len(self.rows))
-        id_of = np.arange(len(self.rows), dtype=np.uint64) if ids is None else np.asarray(ids, object if isinstance(ids, list) else None)
+        id_of = (
+            np.arange(len(self.rows), dtype=np.uint64)
+            if ids is None
+            else np.asarray(ids, object if isinstance(ids, list) else None)
+        )
 
         def found(probes: int) -> NDArray[Any]:
             return self._search(index, kind, queries, Options(k, probes))

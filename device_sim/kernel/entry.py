@@ -1,4 +1,5 @@
 """The functions of `abi.FUNCTIONS`, gathered for the compiler."""
+# ruff: noqa: F401
 
 from device_sim.kernel.checksum import checksum
 from device_sim.kernel.compaction import compact, compaction_workspace_size, plan_compaction
@@ -16,11 +17,3 @@ from device_sim.kernel.records import encode_items, make_record, record_size
 from device_sim.kernel.replay import attach_journal, overlay_size
 from device_sim.kernel.search import begin_search, finish_search, search, step_search, workspace_size
 from device_sim.kernel.self_test import project, self_test
-
-__all__ = [
-    "attach_journal", "begin_search", "checksum", "compact", "compaction_workspace_size", "describe",
-    "encode_items", "filter_size", "find_groups", "find_items", "finish_search", "index_size",
-    "list_items", "make_filter", "make_record", "open_index", "overlay_size", "plan_compaction", "project",
-    "read_codes", "read_values", "record_size", "seal", "search", "self_test", "set_window", "step_search", "verify",
-    "workspace_size",
-]  # fmt: skip

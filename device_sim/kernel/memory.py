@@ -112,6 +112,16 @@ def call_back(builder: Any, callback: Any, context: Any) -> Any:
     return ir.IntType(1)(0)
 
 
+@primitive(types.boolean, types.int64)
+def prefetch(builder: Any, address: Any) -> Any:
+    """Start loading a cache line. Any address is safe."""
+    pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+    hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(hint, [builder.inttoptr(address, pointer), number(0), number(3), number(1)])
+    return ir.IntType(1)(0)
+
+
 @primitive(types.uint64, types.int64)
 def unaligned_word(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, I64.as_pointer()), align=1)

@@ -16,7 +16,18 @@ from device_sim.kernel.instructions import (
     word_totals,
 )
 from device_sim.kernel.machine import WIDTH
-from device_sim.kernel.memory import Address, Pointer, Struct, function, inline, lowest_bit, octets, words
+from device_sim.kernel.memory import (
+    Address,
+    Pointer,
+    Struct,
+    address_of,
+    function,
+    inline,
+    lowest_bit,
+    octets,
+    prefetch,
+    words,
+)
 from device_sim.kernel.query import FRACTION, TABLE_BYTES, TABLE_FRACTION
 from device_sim.kernel.simd import (
     Vector,
@@ -30,6 +41,8 @@ from device_sim.kernel.simd import (
     saturating_add,
 )
 from device_sim.kernel.slots import BLOCK_WORD_BYTES
+
+PREFETCH_BYTES = 4096  # the weighted screen computes too long between loads for the processor to look ahead
 
 
 @inline
@@ -104,6 +117,8 @@ def _weighted_block(
             even = odd = last = zero  # sums of the codes in even and in odd bytes
             for word in range(length):
                 source = octets(codes + (block * length + word) * BLOCK_WORD_BYTES + 8 * part)
+                for line in range(0, 0 if transposed else 8 * WIDTH, 64):
+                    prefetch(address_of(source) + PREFETCH_BYTES + line)
                 rows = load_rows(source) if transposed else load_transposed(source)
                 low, high = table_sums(octets(tables + word * TABLE_BYTES), rows)
                 last = reinterpret(rows[7], np.uint16)

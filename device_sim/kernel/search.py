@@ -78,9 +78,7 @@ CALIBRATED_K = 10  # the k that a bundle's probes and shortlist were chosen for
 PROBE, SCAN_FILE, SCAN_JOURNAL, RERANK, DONE = range(5)
 
 STATE = np.dtype(
-    fields(
-        "<i8", "phase row cursor waiting probes keep reranks stride queries tile nearest scratch"
-    )
+    fields("<i8", "phase row cursor waiting probes keep reranks stride queries tile nearest scratch")
 )
 STATE_BYTES = 128
 HIT_BYTES = HIT.itemsize

@@ -99,6 +99,9 @@ def high_product(left: Vector, right: Vector) -> Vector:
 
 
 def _emit_high_product(builder: Any, element: Any, left: Any, right: Any) -> Any:
+    if machine.FAMILY == "x86":  # inside a loop, LLVM fails to find this instruction by itself
+        name = {8: "sse2.pmulhu.w", 16: "avx2.pmulhu.w", 32: "avx512.pmulhu.w.512"}[left.type.count]
+        return call(builder, f"{machine.DISGUISE}llvm.x86.{name}", left.type, left, right)
     wide = ir.VectorType(I32, left.type.count)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
     return builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * wide.count)), left.type)

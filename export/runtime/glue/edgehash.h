@@ -140,6 +140,11 @@ intptr_t eh_open_index(eh_index *index, size_t index_size, const void *file, siz
 
 intptr_t eh_describe(eh_index *index, eh_info *info);
 
+/* Bound the memory of a mapped index that is larger than the app may hold. Each time about `window` bytes of
+ * the file, or of a compaction's output, have been touched, the runtime calls release(context), which should
+ * madvise(MADV_DONTNEED) those maps. 0 turns it off. */
+intptr_t eh_set_window(eh_index *index, size_t window, void (*release)(void *), void *context);
+
 /* Check the whole file now, as after a download. */
 intptr_t eh_verify(eh_index *index);
 
@@ -155,7 +160,7 @@ intptr_t eh_workspace_size(eh_index *index, const eh_request *request);
  * first, and at equal distances lower id first. */
 intptr_t eh_search(eh_index *index, eh_request *request, void *workspace, size_t workspace_size);
 
-/* The same in steps, to keep a deadline or drop pages already read. After a begin that succeeded, each step
+/* The same in steps, to keep a deadline. After a begin that succeeded, each step
  * reads about `budget` more bytes (0 for all) and returns 1 while work is left. Finish at any point, once, for
  * the best hits so far. Change neither the request nor the journal in between. */
 intptr_t eh_begin_search(eh_index *index, eh_request *request, void *workspace, size_t workspace_size);
