@@ -1,7 +1,6 @@
 """How well `plan` predicts the bundle that its commands build, and how long it takes beside them."""
 
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 import edgehash
 from benchmarks.common import FOUR_SETS, arguments, load, recall, table, true_neighbors
+from edgehash.evaluation.reports import show
 
 BUDGETS = {"4 MB": {"storage": "4MB"}, "recall 0.9": {"recall": 0.9}, "device alone": {}}
 
@@ -26,6 +26,7 @@ def build(base, option, folder):
 def compare(base, queries, budget):
     plan, planning = cpu_timed(lambda: edgehash.plan(base, device="ios-extension", **budget))
     best = plan.best
+    show(plan)
     with tempfile.TemporaryDirectory() as folder:
         bundle, building = cpu_timed(lambda: build(base, best, Path(folder)))
         size = sum(file.stat().st_size for file in bundle.iterdir())
@@ -47,11 +48,11 @@ def main():
     parser.add_argument("--budgets", nargs="+", choices=BUDGETS, default=["4 MB"])
     options = parser.parse_args()
     edgehash.plan(np.random.default_rng(0).normal(size=(500, 16)), device="ios-extension")  # compiles
-    rows = []
-    for name in options.sets:
-        for budget in options.budgets:
-            rows.append([name, budget, *compare(*load(options.data, name), BUDGETS[budget])])
-            print(*rows[-1], file=sys.stderr)
+    rows = [
+        [name, budget, *compare(*load(options.data, name), BUDGETS[budget])]
+        for name in options.sets
+        for budget in options.budgets
+    ]
     header = [
         "Data",
         "Budget",

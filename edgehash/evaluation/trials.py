@@ -18,7 +18,7 @@ from device_sim.index import columns_for
 from device_sim.profiles import Profile
 from device_sim.reader import Filter
 from device_sim.runtime import buffer
-from device_sim.searcher import Options, Searcher
+from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from edgehash import host, partitions, progress
 from edgehash.calibration import calibrate
@@ -106,6 +106,8 @@ class Trials:
             )
         self.measured_items = min(FULL_ROWS, items, len(self.vectors))
         self.trained: dict[int, Trained] = {}
+        # Rough sizes allow for regions, which a full training usually wants even when a quick one does not.
+        self.doubtful_bytes: dict[int, int] = {}
         self._truths: dict[int, Truth] = {}
 
     def quick(self, bits: int) -> list[Option]:
@@ -117,7 +119,9 @@ class Trials:
         rng = copy.deepcopy(self.rng)
         encoder = train_retrieval(self.quick_sample, bits, "auto", rng, self.pool, QUICK_EFFORT).encoder
         options = self._measure(encoder, self.quick_rows, (False, True))
-        return [replace(option, bytes=option.bytes + self._growth(encoder)) for option in options]
+        growth = self._growth(encoder)
+        self.doubtful_bytes[bits] = 0 if _has_regions(encoder) else growth
+        return [replace(option, bytes=option.bytes + growth) for option in options]
 
     def full(self, bits: int, rerank: bool) -> Option:
         if bits not in self.trained:
@@ -127,13 +131,16 @@ class Trials:
         [option] = self._measure(self.trained[bits].encoder, self.order[: self.measured_items], (rerank,))
         return replace(option, is_trained=True)
 
+    def has_declined_regions(self) -> bool:
+        return any(not _has_regions(trained.encoder) for trained in self.trained.values())
+
     def least_bytes(self, bits: int) -> int:
         """The codes, the columns, and the float32 weights both in the index and in the ONNX model."""
         return self.items * bits // 8 + self.column_bytes + 2 * 4 * self.vectors.shape[1] * (bits - 8)
 
     def _growth(self, encoder: Encoder) -> int:
         """The bytes that a quantiser gains from the regions that the full sample can afford."""
-        if not (quantiser := encoder.quantiser) or quantiser.regions == 1:
+        if not (quantiser := encoder.quantiser):
             return 0
         regions = region_count(encoder.bits, quantiser.rank, len(self.sample.rows))
         return (regions - quantiser.regions) * 2 * encoder.bits * (quantiser.rank + encoder.bits)  # int16
@@ -239,10 +246,14 @@ class Trials:
             times = []
             for query in np.resize(self.queries, (TIMED_QUERIES // 2, 1, encoder.dimensions)):
                 start = time.perf_counter()
-                searcher.run(snapshot, abi.VECTORS, query, Options(self.k))
+                searcher.hits(Search(snapshot, abi.VECTORS, query, Options(self.k)))
                 times.append(time.perf_counter() - start)
             medians.append(np.median(times))
         return max(0.0, float(medians[1] - medians[0])) / (SCANNED_ITEMS * 7 / 8) * slowdown(self.profile)
+
+
+def _has_regions(encoder: Encoder) -> bool:
+    return encoder.quantiser is not None and encoder.quantiser.regions > 1
 
 
 def _column_bytes(table: Table) -> int:

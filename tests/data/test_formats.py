@@ -18,6 +18,7 @@ import scipy.io
 import scipy.sparse
 from safetensors.numpy import save_file
 
+import edgehash
 from device_sim.errors import InputError
 from edgehash.data import batches, read_table, read_vectors, take
 
@@ -232,3 +233,14 @@ def test_reading_npy_imports_only_numpy(tmp_path):
     command = [sys.executable, "-c", code, tmp_path / "a.npy"]
     modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert not modules & {"scipy", "numba", "rich", "pyarrow", "pandas", "sklearn", "h5py"}
+
+
+def test_every_format_gives_the_same_index_file(tmp_path):
+    model = edgehash.train(VECTORS, bits=16, scoring="hamming", effort=0.05)
+    indexes = set()
+    for name, write in WRITERS.items():
+        write(tmp_path / name)
+        ids = "name" if name in WITH_NAMES else WORDS if name in BARE else None
+        bundle = edgehash.export(model, tmp_path / name, tmp_path / f"{name}.bundle", ids=ids)
+        indexes.add((bundle / "index.bin").read_bytes())
+    assert len(indexes) == 1
