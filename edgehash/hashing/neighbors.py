@@ -35,7 +35,8 @@ EPOCHS, MIN_STEPS, MAX_STEPS = 40, 20, 1200
 STEPS_PER_ROUND = 150
 MIN_BATCH, MAX_BATCH = 256, 1024  # anchors of a step
 MAX_ANCHORS, VISITS = 32_768, 8  # true neighbours are dear, so each anchor is drawn at least this often
-MIN_RANK = 384  # principal axes that a classifier may use, unless there are more bits
+MAX_RANK = 384  # principal axes that a classifier may use, unless there are more bits
+ROWS_PER_AXIS = 48  # with fewer, the classifiers fit the sample and fail on other items
 ITQ_ROWS, ITQ_ROUNDS = 8192, 30
 SPREAD = 0.5  # of the starting offsets, in standard deviations of a margin
 UNIT = 4096  # a margin of one standard deviation, in the energy's integers
@@ -67,7 +68,8 @@ def train_neighbors(
     """The classifiers of the round with the best validation recall, and a record of each round."""
     size = int(np.clip(len(sample.rows) // 16, MIN_BATCH, MAX_BATCH))
     steps = max(MIN_STEPS, round(effort * min(EPOCHS * len(sample.rows) / size, MAX_STEPS)))
-    batches = Batches(sample, max(MIN_RANK, bits), min(MAX_ANCHORS, steps * size // VISITS), pool)
+    rank = max(bits, min(MAX_RANK, len(sample.rows) // ROWS_PER_AXIS))
+    batches = Batches(sample, rank, min(MAX_ANCHORS, steps * size // VISITS), pool)
     variances = sample.variances[: batches.points.shape[1]]
     descent = Descent(_start(batches.points[: len(sample.rows)], variances, bits, rng), variances)
     rate = LEARNING_RATE * min(1, FULL_RATE_BITS / bits) ** 0.5
