@@ -6,12 +6,20 @@ from benchmarks.common import arguments, table
 from edgehash.hashing.pairwise.energies import cut_weights, hamming_matrix, loss
 from edgehash.hashing.pairwise.matrices import complete_pairs
 from edgehash.hashing.pairwise.starts import relaxed_codes
-from edgehash.hashing.pairwise.sweeps import sweep
+from edgehash.hashing.pairwise.sweeps import shaken_codes, sweep
 from edgehash.hashing.pairwise.train import train_pairwise
 from edgehash.hashing.pairwise.weights import fixed_point_norm
 
 DRAWS = 20
-METHODS = ("Planted", "edgehash", "Single flips", "Spectral", "Cuts, no restart", "Restart, single flips")
+METHODS = (
+    "Planted",
+    "edgehash",
+    "Single flips",
+    "Spectral",
+    "Cuts with shakes",
+    "Cuts without",
+    "Relaxation, single flips",
+)
 
 
 def draws():
@@ -68,6 +76,7 @@ def energies(truth, target, p, rng):
         ours.codes,
         single_flips(target, ours.start, p),
         spectral(target, bits),
+        cuts_alone(pairs, shaken_codes(pairs, ours.start), p),
         cuts_alone(pairs, ours.start, p),
         single_flips(target, relaxed_codes(pairs, single_flips(target, ours.start, p), rng), p),
     )

@@ -111,5 +111,16 @@ def test_two_rows_flip_together_where_neither_gains_alone():
     target = (1 - graph - graph.T) / 2
     pairs = complete_pairs(target.__getitem__, 4, 4, 1)
     signs = np.ones(4, np.int32)
-    descend(pairs, np.zeros((1, 4), np.uint32), weights.fixed_point_norm(2, 4), 0.0, signs)
+    words, norm = np.zeros((1, 4), np.uint32), weights.fixed_point_norm(2, 4)
+    descend(pairs, words, norm, 0.0, signs, weights.pull_on_rows(pairs, words, norm, signs))
     assert signs[0] == signs[1] != signs[2] == signs[3]
+
+
+def test_the_low_rank_pull_is_the_cut_weights_times_the_signs():
+    target, codes, rng = problem(0, rows=150, bits=9)
+    signs = 2 * codes.T.astype(np.int32, order="C") - 1
+    products = weights.target_products(as_pairs(target, codes, False, rng)[0], signs)
+    for bit in range(9):
+        graph = energies.cut_weights(energies.wanted_agreement(target, codes, bit), 2)
+        np.fill_diagonal(graph, 0)
+        assert np.array_equal(weights.ssd_pull(signs, bit, products), weights.UNIT * graph @ signs[bit])

@@ -46,6 +46,21 @@ def test_planted_codes_are_recovered_from_noisy_distances(p, known):
     assert result.encoder is None and result.reproduced is None
 
 
+@pytest.mark.parametrize("p", [2, 1])
+def test_cuts_alone_recover_planted_codes_where_plain_sweeps_stall(p, monkeypatch):
+    monkeypatch.setattr(sweeps, "relaxed_codes", lambda pairs, codes, rng: codes)
+    truth = hamming(np.random.default_rng(0).integers(0, 2, (200, 16)))
+
+    def is_recovered():
+        return np.array_equal(
+            hamming(train_pairwise(None, bits=16, p=p, distances=truth, scale=1).codes), truth
+        )
+
+    assert is_recovered()
+    monkeypatch.setattr(sweeps, "SHAKES", 0)
+    assert not is_recovered()
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_feature_codes_beat_their_start_and_carry_over_to_unseen_rows(metric):
     result, unseen = train_pairwise(POINTS, bits=24, metric=metric), DIGITS[200:400].astype(np.float32)

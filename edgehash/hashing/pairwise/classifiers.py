@@ -9,7 +9,7 @@ from device_sim.encoder import Floats
 from edgehash.hashing.pairwise.weights import Codes
 from edgehash.progress import task
 
-PENALTY = 10.0  # the SVM's C, for points whose mean squared length is 1
+PENALTY = 1.0  # the SVM's C, for points whose mean squared length is 1
 
 
 def fit_classifiers(points: Floats, codes: Codes, pool: Executor) -> tuple[Floats, Floats]:
@@ -19,7 +19,7 @@ def fit_classifiers(points: Floats, codes: Codes, pool: Executor) -> tuple[Float
     def fit(bit: Codes) -> np.ndarray:
         if bit.min() == bit.max():
             return np.r_[np.zeros(inputs.shape[1]), 2.0 * bit[0] - 1]
-        svm = LinearSVC(C=PENALTY, dual=False, tol=1e-2, random_state=0).fit(inputs, bit)
+        svm = LinearSVC(C=PENALTY, dual=False, tol=0.1, random_state=0).fit(inputs, bit)
         return np.r_[svm.coef_[0], svm.intercept_]
 
     planes = np.empty((inputs.shape[1] + 1, codes.shape[1]), np.float32)

@@ -20,7 +20,6 @@ from edgehash.hashing.pairwise.weights import (
     Words,
     block_weights,
     flip,
-    pull_on_rows,
     row_weights,
 )
 from edgehash.jit import kernel
@@ -31,14 +30,15 @@ PRECISION = 64  # the balance term is no whole number, so QPBO's capacities get 
 
 
 @kernel
-def descend(pairs: Pairs, words: Words, norm: Norm, repulsion: float, signs: Int32s) -> tuple[int, int]:
-    """Move `signs` to a local minimum. Returns (variables given to QPBO, variables that it labelled).
+def descend(
+    pairs: Pairs, words: Words, norm: Norm, repulsion: float, signs: Int32s, pull: Int64s
+) -> tuple[int, int]:
+    """Move `signs`, and their `pull`, to a local minimum. Returns how many variables QPBO (got, labelled).
 
     Every row that gains by flipping alone seeds a block. So do a few of those that lose least by it, since
     they may gain together.
     """
     rows = len(signs)
-    pull = pull_on_rows(pairs, words, norm, signs)
     space, place = np.empty(rows, np.int32), np.full(rows, -1, np.int32)
     surplus = signs.sum()
     solved = labelled = 0
@@ -89,19 +89,27 @@ def block_around(
 ) -> Int64s:
     """The seed, then its partners that would most readily follow its flip, readiest first."""
     weights = row_weights(pairs, words, norm, seed, space)
+    partners, following = pairs.partners[pairs.starts[seed] :], np.empty(len(weights))
+    twice = 2.0 * signs[seed]
+    if len(pairs.partners):
+        for k in range(len(weights)):
+            row = partners[k]
+            following[k] = signs[row] * (pull[row] - twice * weights[k] - repulsion * (surplus - twice))
+    else:  # the same, in a loop that vectorises
+        for k in range(len(weights)):
+            following[k] = signs[k] * (pull[k] - twice * weights[k] - repulsion * (surplus - twice))
+        following[seed] = np.inf
+
     block, costs = np.full(BLOCK, seed), np.full(BLOCK, np.inf)
-    costs[0] = -np.inf
-    partners = pairs.partners[pairs.starts[seed] :]
-    for k in range(len(weights)):
-        row = partners[k] if len(pairs.partners) else k
-        coupling = (weights[k] - repulsion) * signs[seed] * signs[row]
-        cost = flip_cost(row, signs, pull, repulsion, surplus) - 2 * coupling
-        if cost < costs[-1] and row != seed:
+    costs[0], worst = -np.inf, np.inf
+    for k, cost in enumerate(following):
+        if cost < worst:
             slot = BLOCK - 1
             while cost < costs[slot - 1]:
                 block[slot], costs[slot] = block[slot - 1], costs[slot - 1]
                 slot -= 1
-            block[slot], costs[slot] = row, cost
+            block[slot], costs[slot] = partners[k] if len(pairs.partners) else k, cost
+            worst = costs[-1]
     return block[costs < np.inf]
 
 

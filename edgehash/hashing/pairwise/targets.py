@@ -7,7 +7,6 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.metrics import euclidean_distances
 
 from device_sim.encoder import Encoder, Floats
 from edgehash.data.vectors import Vectors, batch_rows, take
@@ -49,7 +48,8 @@ def feature_target(space: Space, bits: int, scale: float | None, rng: Generator)
     features = space.axes.features(take(space.vectors, rows)) - space.axes.centre
     peak = float(np.abs(features).max()) or 1.0  # so that float32 squares stay in range
     features /= peak
-    distances = euclidean_distances(features)
+    products = features @ features.T
+    distances = np.sqrt(np.maximum(products.diagonal()[:, None] + products.diagonal() - 2 * products, 0))
     pairs = matrices.complete_pairs(distances.__getitem__, len(rows), bits, scale and scale * peak)
     return Target(rows, pairs, starts.random_hyperplanes(features, bits, rng))
 

@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from edgehash.hashing.pairwise.energies import cut_weights
+from edgehash.hashing.workers import spans
 from edgehash.jit import kernel
 
 Codes = NDArray[np.uint8]  # (rows, bits) of 0 and 1
@@ -160,6 +161,32 @@ def pull_on_rows(pairs: Pairs, words: Words, norm: Norm, signs: Int32s) -> Int64
                 later_pull[k] += np.int32(weights[k] * sign)
         pull[row] += total
     return pull
+
+
+def target_products(pairs: Pairs, signs: Int32s) -> Int64s:
+    """`signs @ A` for all the (bits, rows) signs and a complete target. float64 holds these sums exactly."""
+    targets, factors = pairs.targets.reshape(pairs.rows, -1), signs.astype(np.float64)
+    return np.hstack([factors @ targets[span].astype(np.float64).T for span in spans(pairs.rows, 64)]).astype(
+        np.int64
+    )
+
+
+@kernel
+def ssd_pull(signs: Int32s, bit: int, products: Int64s) -> Int64s:
+    """`pull_on_rows` at p = 2 on all pairs, without a pass over them: the weights are linear in A and H.
+
+    A's share is in `products`, and 2 H = bits - S S' has low rank.
+    """
+    own = signs[bit]
+    total = (len(signs) * own.sum() - own).astype(np.int32)
+    for other in range(len(signs)):
+        if other != bit:
+            column, overlap = signs[other], np.int32(0)
+            for row in range(len(own)):
+                overlap += column[row] * own[row]
+            for row in range(len(own)):
+                total[row] -= np.int32(overlap) * column[row]
+    return UNIT * total.astype(np.int64) - 2 * products[bit]
 
 
 @kernel
