@@ -33,23 +33,27 @@ def as_column(values: Any, name: str) -> Column:
     return array if array.dtype.kind in "iufb" else as_column(array.tolist(), name)
 
 
-def as_ids(values: Any, name: str = "ids") -> Ids:
+def as_ids(values: Any) -> Ids:
     """uint64 if every value is an integer that fits, and otherwise text. No id is ever altered."""
-    column = as_column(values, name)
+    column = as_column(values, "ids")
     if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and column.min(initial=0) >= 0:
         return column.astype(np.uint64)
-    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-        exact_below = 2.0 ** (np.finfo(column.dtype).nmant + 1)
-    else:
-        exact_below = 2.0**53
-    ids = [_as_id(value, row, name, exact_below) for row, value in enumerate(_complete(column, name))]
+    limit = _exact_below(column)
+    ids = [_as_id(value, row, "ids", limit) for row, value in enumerate(_complete(column, "ids"))]
     if not all(isinstance(value, int) for value in ids):
         return [str(value) for value in ids]
     row = next((row for row, value in enumerate(ids) if not 0 <= value < 2**64), None)
     if row is None:
         return np.array(ids, np.uint64)
-    note(f"row {row} of the {name} is {ids[row]}, outside 0 to 2^64 - 1, so all the {name} are kept as text")
+    note(f"row {row} of the ids is {ids[row]}, outside 0 to 2^64 - 1, so all the ids are kept as text")
     return [str(value) for value in ids]
+
+
+def as_groups(values: Any) -> list[str]:
+    """Text: an integer becomes its digits, and an item with no group has an empty one."""
+    column = as_column(values, "groups")
+    limit, groups = _exact_below(column), enumerate(_stripped(column, "groups"))
+    return ["" if _is_missing(value) else str(_as_id(value, row, "groups", limit)) for row, value in groups]
 
 
 def as_labels(values: Any) -> NDArray[Any]:
@@ -77,6 +81,12 @@ def as_payloads(values: Any) -> list[str]:
     return [as_text(value) for value in _python_values(as_column(values, "payloads"), "payloads")]
 
 
+def _exact_below(column: Column) -> float:
+    """Whole floats from here on may have been rounded."""
+    is_floats = isinstance(column, np.ndarray) and column.dtype.kind == "f"
+    return 2.0 ** (np.finfo(np.asarray(column).dtype if is_floats else float).nmant + 1)
+
+
 def _as_id(value: Any, row: int, name: str, exact_below: float) -> Any:
     if isinstance(value, float) and value.is_integer() and abs(value) < exact_below:
         return int(value)
@@ -92,13 +102,17 @@ def _as_id(value: Any, row: int, name: str, exact_below: float) -> Any:
 
 def _complete(column: Column, name: str) -> list[Any]:
     """Python values, none of them missing. Text cells that are all plain integers become integers."""
-    values = list(map(str.strip, column)) if isinstance(column, Untyped) else _python_values(column, name)
+    values = _stripped(column, name)
     for row, value in enumerate(values):
         if _is_missing(value):
             raise InputError(f"row {row} of the {name} is empty")
     if isinstance(column, Untyped) and all(map(PLAIN_INTEGER.fullmatch, values)):
         return [int(value) for value in values]
     return values
+
+
+def _stripped(column: Column, name: str) -> list[Any]:
+    return list(map(str.strip, column)) if isinstance(column, Untyped) else _python_values(column, name)
 
 
 def _python_values(column: Column, name: str) -> list[Any]:

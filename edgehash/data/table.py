@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from device_sim.errors import InputError
-from edgehash.data.columns import Column, Ids, Untyped, as_column, as_ids, as_labels, as_payloads
+from edgehash.data.columns import Column, Ids, Untyped, as_column, as_groups, as_ids, as_labels, as_payloads
 from edgehash.data.sources import (
     Contents,
     Records,
@@ -26,7 +26,7 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "ids": as_ids,
     "labels": as_labels,
     "payloads": as_payloads,
-    "groups": lambda values: as_ids(values, "groups"),
+    "groups": as_groups,
 }
 
 
@@ -36,7 +36,7 @@ class Table:
     ids: Ids | None = None
     labels: NDArray[Any] | None = None
     payloads: list[str] | None = None
-    groups: Ids | None = None
+    groups: list[str] | None = None
 
 
 def read_table(
@@ -82,7 +82,7 @@ def read_vectors(source: Any, *, column: str | Sequence[str] | None = None) -> V
 
 
 def read_ids(source: Any) -> Ids:
-    """Ids or groups from a file, `file:column` or a sequence: uint64 when all are integers, or else text."""
+    """Ids from a file, `file:column` or a sequence: uint64 when all are integers, or else text."""
     return as_ids(_read_column(source, "ids"))
 
 

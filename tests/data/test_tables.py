@@ -158,13 +158,13 @@ def test_an_empty_arrow_table_keeps_its_width():
 
 def test_all_the_columns_come_from_one_file(written):
     text = '{"id": 18446744073709551615, "v": [1, 2], "kind": "a", "meta": {"é": 1}, "doc": 7}\n'
-    text += '\n{"id": 1, "v": [3, 4], "kind": "b", "doc": 7}\n'
+    text += '\n{"id": 1, "v": [3, 4], "kind": "b"}\n'
     table = read_table(written(text, "a.jsonl"), ids="id", labels="kind", payloads="meta", groups="doc")
     assert table.ids.tolist() == [2**64 - 1, 1]
-    assert (table.labels.tolist(), table.payloads, table.groups.tolist()) == (
+    assert (table.labels.tolist(), table.payloads, table.groups) == (
         ["a", "b"],
         ['{"é": 1}', ""],
-        [7, 7],
+        ["7", ""],
     )
     with pytest.raises(InputError, match="'sku' is neither a file nor one of 'id', 'v'"):
         read_table(written(text, "a.jsonl"), ids="sku")
