@@ -11,17 +11,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from device_sim.abi import Status
 from device_sim.errors import InputError
 from device_sim.files import folder_bytes, locked, replacing, staged, sync, sync_folder, writable_map
 from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, MANIFEST_FILE
 from device_sim.runtime import KernelError, Runtime, buffer
-from device_sim.snapshot import Bytes, Snapshot
+from device_sim.snapshot import Bytes, Items, Snapshot
 
 Stamp = tuple[int, int, int] | None
+VALUES_A_READ = 8
 SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
 
 
@@ -66,6 +69,13 @@ class MappedSnapshot(Snapshot):
         """Keep no more than about this many bytes of the file, and of a compaction's output, in memory."""
         self.window = window
         self.runtime.set_window(self.handle, window if len(self.file) > window else 0, self._release, None)
+
+    def read(self, column: int, items: Items) -> NDArray[Any]:
+        """Text is copied out after the kernel has counted its pages, so under a window take a little at a time."""
+        if not 0 < self.window < len(self.file) or len(items) <= VALUES_A_READ:
+            return super().read(column, items)
+        read, parts = super().read, range(0, len(items), VALUES_A_READ)
+        return np.concatenate([read(column, items[start : start + VALUES_A_READ]) for start in parts])
 
     def read_journal(self, path: Path, *, salvage: bool) -> None:
         """The journal is copied, not mapped: a writer may cut its torn tail off at any time."""
@@ -206,6 +216,10 @@ class Store:
             plan, size = snapshot.plan_compaction()
             with replacing(self.changes / INDEX_FILE, staged(self.changes / INDEX_FILE)) as file:
                 snapshot.maps.append(writable_map(file, size))
+                if snapshot.window and hasattr(
+                    mmap, "MADV_RANDOM"
+                ):  # reading ahead would map megabytes at a time
+                    snapshot.maps[-1].madvise(mmap.MADV_RANDOM)
                 try:
                     snapshot.compact(plan, np.frombuffer(snapshot.maps[-1], np.uint8))
                 finally:
