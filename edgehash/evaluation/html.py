@@ -127,7 +127,7 @@ def _shapes(plot: Plot) -> Iterator[str]:
         for (x, y), label in zip(points, series.labels if any(series.labels) else (), strict=False):
             left, top = min(across(x) + 6, WIDTH - LETTER * len(label)), up(y) + LINE
             while any(abs(top - y) < LINE and abs(left - x) < LETTER * len(label) + 8 for x, y in labelled):
-                top += LINE
+                left += LETTER
             labelled.append((left, top))
             yield _label(label, left, top, "start")
         yield "</g>"
