@@ -1,0 +1,59 @@
+"""The full weighted scan of a million 16-byte codes beside FAISS's, on one thread, encoding included."""
+
+import faiss
+
+import edgehash
+from benchmarks import million
+from benchmarks.common import hold_to_avx2, one_by_one, race, table
+from benchmarks.patches import patch_queries
+
+PEERS = {"FAISS PQ FastScan": "PQ32x4fs", "FAISS OPQ + PQ": "OPQ16,PQ16np"}
+BATCH, SINGLES = 200, 50
+
+
+def peer(work, recipe):
+    path = work / f"{recipe}.faiss"
+    if not path.exists():
+        base = million.vectors(work)
+        index = faiss.index_factory(base.shape[1], recipe)
+        index.train(base[:10_000])  # only its speed is measured here
+        index.add(base)
+        faiss.write_index(index, str(path))
+    return faiss.read_index(str(path))
+
+
+def seconds_a_query(work):
+    """{system: (single, batched)}."""
+    queries = patch_queries(BATCH)
+    systems = {"edgehash": edgehash.Index(million.bundle(work, partitions=0), threads=1)}
+    systems |= {name: peer(work, recipe) for name, recipe in PEERS.items()}
+    systems["edgehash with partitions, the default here"] = edgehash.Index(million.bundle(work), threads=1)
+    faiss.omp_set_num_threads(1)
+    searches = [lambda rows, index=index: index.search(rows, 10) for index in systems.values()]
+    single = race(*(one_by_one(search, queries[:SINGLES, None]) for search in searches), rounds=7) / SINGLES
+    batched = race(*(lambda search=search: search(queries) for search in searches)) / BATCH
+    return dict(zip(systems, zip(single, batched, strict=True), strict=True))
+
+
+def main():
+    parser = million.work_arguments(__doc__)
+    parser.add_argument("--avx2", action="store_true")
+    options = parser.parse_args()
+    if options.avx2:
+        hold_to_avx2()
+    results = seconds_a_query(options.work)
+    rows = [
+        [name]
+        + [
+            f"{1e3 * theirs:.3f} ms" + (f", we are {theirs / ours:.2f}x" if name in PEERS else "")
+            for theirs, ours in zip(seconds, results["edgehash"], strict=True)
+        ]
+        for name, seconds in results.items()
+    ]
+    table(
+        "weighted-speed" + "-avx2" * options.avx2, ["", "Single", "In a batch"], rows, publish=options.publish
+    )
+
+
+if __name__ == "__main__":
+    main()
