@@ -6,7 +6,10 @@ from sklearn.metrics import euclidean_distances
 
 from benchmarks.common import arguments, load, table, timed
 from edgehash.hashing.pairwise.energies import cut_weights, wanted_agreement
+from edgehash.hashing.pairwise.matrices import complete_pairs
+from edgehash.hashing.pairwise.sweeps import sweep
 from edgehash.hashing.pairwise.train import train_pairwise
+from edgehash.hashing.pairwise.weights import fixed_point_norm
 
 ROWS, BITS, ALPHA = 2000, 64, 0.1
 TIMED_BITS = 3  # the rest are taken to cost the same, since the paper's form takes minutes in all
@@ -39,6 +42,17 @@ def main(data, publish):
 
     target = euclidean_distances(vectors)
     target *= BITS / 2 / target.mean()
+    pairs, norm = complete_pairs(target.__getitem__, ROWS, BITS, 1), fixed_point_norm(2, BITS)
+    swept, seconds = timed(lambda: sweep(pairs, result.start, norm, 2, ALPHA))
+    rows.append(
+        (
+            "edgehash: the first sweep alone",
+            f"{seconds:.2f}",
+            f"{seconds / ours:.2f}",
+            f"{swept.labelled:.0%}",
+        )
+    )
+
     graphs = [cut_weights(wanted_agreement(target, result.start, bit), 2) for bit in range(TIMED_BITS)]
     for form, is_symmetric in ("the paper's graph (17)", False), ("the same energy with no flow", True):
         seconds, labelled = np.mean([dense_solve(graph, is_symmetric=is_symmetric) for graph in graphs], 0)

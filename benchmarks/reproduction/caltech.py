@@ -5,7 +5,7 @@ from sklearn.decomposition import KernelPCA
 from sklearn.metrics import pairwise_distances
 
 from benchmarks.codes import nearest_codes, vote_accuracy
-from benchmarks.reproduction.methods import DEFAULT, HAMMING, PAPER_OBJECTIVES, search
+from benchmarks.reproduction.methods import PAPER_OBJECTIVES, RANKERS, search
 from benchmarks.reproduction.study import each
 from edgehash import FlowHasher
 
@@ -38,8 +38,6 @@ def run(study):
         kernel = mean_kernel(vectors[rows])
         features = KernelPCA(DIMENSIONS, kernel="precomputed").fit_transform(kernel)
         inputs = kernel, np.ascontiguousarray(features, np.float32), labels[rows]
-        curves[f"{count} classes"] = study.scores(
-            f"caltech {count}", accuracy, [*HAMMING, DEFAULT], LENGTHS, *inputs
-        )
+        curves[f"{count} classes"] = study.scores(f"caltech {count}", accuracy, RANKERS, LENGTHS, *inputs)
     study.plot("caltech", [("bits", LENGTHS, "3-NN accuracy", curves)])
     study.table("caltech", each(curves, np.mean))

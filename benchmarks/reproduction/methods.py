@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 import edgehash
 from benchmarks.baselines.agh import one_layer_agh, two_layer_agh
@@ -18,6 +19,7 @@ from benchmarks.baselines.parts import seed_from
 from benchmarks.baselines.rmmh import rmmh
 from benchmarks.baselines.spectral import spectral_hashing
 from benchmarks.codes import nearest_codes
+from benchmarks.common import true_neighbors
 
 
 def flow(vectors, bits, rng, objective="neighbors"):
@@ -41,6 +43,8 @@ PAPER_OBJECTIVES = {"Alg-SSD": "ssd", "Alg-l1": "l1"}
 OURS = {name: partial(flow, objective=each) for name, each in PAPER_OBJECTIVES.items()} | {"neighbors": flow}
 HAMMING = BASELINES | OURS
 DEFAULT = "default"  # FlowHasher with no options: it scores by weights, so it has no Hamming distances
+EXACT, EXACT_ANGLES = "exact distances", "exact angles"  # no codes; the angles are about the mean
+RANKERS = *HAMMING, DEFAULT, EXACT, EXACT_ANGLES
 
 
 def fit(method, vectors, bits, seed=0):
@@ -49,7 +53,11 @@ def fit(method, vectors, bits, seed=0):
 
 def search(method, training, bits, items, queries, k):
     """(queries, k) rows of `items`, nearest first."""
-    if method != DEFAULT:
+    if method == EXACT:
+        return true_neighbors(items, queries, k)
+    if method == EXACT_ANGLES:
+        return true_neighbors(*(normalize(rows - training.mean(axis=0)) for rows in (items, queries)), k)
+    if method in HAMMING:
         encode = fit(method, training, bits)
         return nearest_codes(encode(queries), encode(items), k)
     with TemporaryDirectory() as folder:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.codes import vote_accuracy
-from benchmarks.reproduction.methods import DEFAULT, HAMMING, search
+from benchmarks.reproduction.methods import RANKERS, search
 from benchmarks.reproduction.study import SETS, each
 
 ROWS, QUERIES, LENGTHS = 2000, 5000, (8, 16, 32, 64)
@@ -17,7 +17,7 @@ def accuracy(method, bits, vectors, labels):
 
 def run(study):
     curves = {
-        title: study.scores(f"semantic {name}", accuracy, [*HAMMING, DEFAULT], LENGTHS, *study.labelled(name))
+        title: study.scores(f"semantic {name}", accuracy, RANKERS, LENGTHS, *study.labelled(name))
         for title, name in SETS.items()
     }
     study.plot("semantic", [("bits", LENGTHS, "3-NN accuracy", curves)])

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from benchmarks.common import DOCS, table
+from benchmarks.reproduction.methods import EXACT, EXACT_ANGLES
 
 SETS = {"Nursery": "nursery", "MNIST": "mnist", "CIFAR-10": "cifar10-hog", "CIFAR-100": "cifar100-hog"}
 BOLD = {
@@ -21,6 +22,7 @@ BOLD = {
     "Literal CRH on ITQ": "#56b4e9",
     "CRH on neighbors": "black",
 }
+REFERENCES = {EXACT: "--", EXACT_ANGLES: ":"}
 THIN = {
     "LSH": ("grey", "x"),
     "KLSH": ("grey", "s"),
@@ -61,12 +63,13 @@ class Study:
             found[method] = np.array(known[name], float)
         return found
 
-    def table(self, name, columns, form=".1%", best=max):
-        """`columns` is {heading: {method: figure}}. The best of each column is bold."""
+    def table(self, name, columns, form=".1%"):
+        """`columns` is {heading: {method: figure}}. The best codes of each column are bold."""
 
         def cell(column, method):
             text = f"{column[method]:{form}}"
-            return f"**{text}**" if text == f"{best(column.values()):{form}}" else text
+            best = max(figure for name, figure in column.items() if name not in REFERENCES)
+            return f"**{text}**" if text == f"{best:{form}}" else text
 
         methods = next(iter(columns.values()))
         rows = [(method, *(cell(column, method) for column in columns.values())) for method in methods]
@@ -103,6 +106,8 @@ def each(curves, summary):
 
 
 def _style(method):
+    if method in REFERENCES:
+        return {"color": "grey", "linestyle": REFERENCES[method]}
     if method in BOLD:
         return {"color": BOLD[method], "linewidth": 2.2, "zorder": 3}
     colour, marker = THIN[method]

@@ -112,6 +112,25 @@ def test_dense_affinities_put_similar_items_close(has_diagonal):
     assert correlation(train_pairwise(None, bits=24, affinities=kernel).codes, DISTANCES) > 0.85
 
 
+def test_stretching_a_kernel_of_little_contrast_brings_its_classes_together(monkeypatch):
+    points, classes = make_blobs(300, 300, centers=10, cluster_std=20, random_state=0)
+    kernel = np.exp(-(squares := cdist(points, points, "sqeuclidean")) / squares.mean())
+
+    def distance_within_classes():
+        return hamming(train_pairwise(None, bits=16, affinities=kernel).codes)[
+            classes[:, None] == classes
+        ].mean()
+
+    stretched = distance_within_classes()
+    monkeypatch.setattr("edgehash.hashing.pairwise.matrices.LEAST_SPREAD", 0)
+    assert stretched < 0.95 * distance_within_classes()
+
+
+@pytest.mark.parametrize("kernel", [np.eye(6), np.array([[1, 0, -1], [0, 0, 0], [-1, 0, 1]])])
+def test_kernels_with_no_contrast_or_an_item_at_the_mean_get_distinct_codes(kernel):
+    assert len(np.unique(train_pairwise(None, bits=4, affinities=kernel).codes, axis=0)) == len(kernel)
+
+
 @pytest.mark.parametrize(("name", "mode"), [("distances", "distance"), ("affinities", "connectivity")])
 def test_a_neighbour_graph_keeps_neighbours_near_and_the_rest_apart(name, mode):
     graph = kneighbors_graph(POINTS, 8, mode=mode)

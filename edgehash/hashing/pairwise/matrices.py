@@ -16,6 +16,7 @@ from edgehash.hashing.workers import spans
 MAX_DENSE_ROWS = 32_768  # a 4 GB target
 LARGEST_VALUE = 1e100
 TOLERANCE = 1e-4  # for the rounding errors of whatever computed the matrix
+LEAST_SPREAD = 1.25  # of a kernel's targets, in standard deviations of the distance between random codes
 NEIGHBORLY = 0.4  # pairs that differ in a smaller share of the starting bits are taken for neighbours
 
 Rows = Callable[[slice], NDArray[np.floating]]  # some rows of a matrix, so that it is never copied whole
@@ -39,7 +40,7 @@ def check_shape(matrix: Any, name: str, rows: int | None) -> Any:
     return matrix
 
 
-def dense_distances(matrix: NDArray, name: str) -> Rows:
+def dense_distances(matrix: NDArray, name: str, bits: int, scale: float | None) -> Rows:
     """Check a dense matrix of "distances" or "affinities", and return its distances."""
     size, diagonal = len(matrix), matrix.diagonal().astype(np.float64)
 
@@ -61,7 +62,7 @@ def dense_distances(matrix: NDArray, name: str) -> Rows:
             raise InputError("the distances are largest on the diagonal; give similarities as affinities")
         return values
     if all(kernel_distances(span).min() >= -slack for span in _row_spans(size)):
-        return kernel_distances
+        return (scale is None and _stretched_cosines(values, diagonal, bits)) or kernel_distances
     strongest = float(matrix.max())
     return lambda span: strongest - values(span)
 
@@ -119,6 +120,30 @@ def known_pairs(distances: csr_array, start: Codes, scale: float | None, rng: Ge
         keys, first = np.unique(np.r_[keys, drawn], return_index=True)  # a known pair comes first
         targets = np.r_[targets, np.full(len(drawn), bits * UNIT // 2, np.int32)][first]
     return Pairs(np.searchsorted(keys, np.arange(size + 1) * size), (keys % size).astype(np.int32), targets)
+
+
+def _stretched_cosines(kernel: Rows, diagonal: NDArray[np.float64], bits: int) -> Rows | None:
+    """Distances with more contrast, for a kernel whose items are all nearly equally far apart; else None.
+
+    Even random codes' distances vary by sqrt(bits) / 2. A target that varies less is met best by bits that
+    are merely uncorrelated, so the cosines about the mean are stretched until they outweigh that noise.
+    """
+    size = len(diagonal)
+    means = np.concatenate([kernel(span).mean(axis=1) for span in _row_spans(size)])
+    means -= means.mean() / 2
+    squares = diagonal - 2 * means
+    lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
+
+    def cosines(span: slice) -> NDArray[np.float64]:
+        return (kernel(span) - means[span, None] - means) / lengths[span, None] / lengths
+
+    variance = (
+        _mean_off_diagonal(lambda span: cosines(span) ** 2, size) - _mean_off_diagonal(cosines, size) ** 2
+    )
+    if not TOLERANCE**2 < variance < LEAST_SPREAD**2 / bits:
+        return None
+    stretch = LEAST_SPREAD / np.sqrt(bits * variance)
+    return lambda span: np.clip(1 - stretch * cosines(span), 0, 2)
 
 
 def _row_spans(size: int) -> list[slice]:

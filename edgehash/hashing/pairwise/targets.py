@@ -74,7 +74,9 @@ def matrix_target(
         distances = matrices.sparse_distances(matrix, name)
         start = starts.diffused_hyperplanes(distances, bits, rng) if start is None else start
         return Target(rows, matrices.known_pairs(distances, start, scale, rng), start)
-    pairs = matrices.complete_pairs(matrices.dense_distances(matrix, name), len(rows), bits, scale)
+    pairs = matrices.complete_pairs(
+        matrices.dense_distances(matrix, name, bits, scale), len(rows), bits, scale
+    )
     if start is None:
         start = starts.random_hyperplanes(starts.spectral_points(pairs, bits, rng), bits, rng)
     return Target(rows, pairs, start)
