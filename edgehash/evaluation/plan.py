@@ -157,17 +157,10 @@ def _confirm(
     trials: Trials, options: list[Option], profile: Profile, wanted: float | None
 ) -> tuple[list[Option], Option | None]:
     """Train the favourite in full, and correct the rough figures by what that shows, until it stays so."""
-    while True:
-        best = _favourite(options, profile, wanted)
-        if trials.doubtful_bytes and (best is None or trials.has_declined_regions()):
-            spare = {bits: size for bits, size in trials.doubtful_bytes.items() if bits not in trials.trained}
-            options = [replace(option, bytes=option.bytes - spare.get(option.bits, 0)) for option in options]
-            trials.doubtful_bytes.clear()
-        elif best is None or best.is_trained:
-            return options, best if best and best.recall >= (wanted or 0) else None
-        else:
-            measured = trials.full(best.bits, best.rerank)
-            options = [_corrected(option, best, measured) for option in options]
+    while (best := _favourite(options, profile, wanted)) and not best.is_trained:
+        measured = trials.full(best.bits, best.rerank)
+        options = [_corrected(option, best, measured) for option in options]
+    return options, best if best and best.recall >= (wanted or 0) else None
 
 
 def _corrected(option: Option, rough: Option, measured: Option) -> Option:

@@ -106,8 +106,6 @@ class Trials:
             )
         self.measured_items = min(FULL_ROWS, items, len(self.vectors))
         self.trained: dict[int, Trained] = {}
-        # Rough sizes allow for regions, which a full training usually wants even when a quick one does not.
-        self.doubtful_bytes: dict[int, int] = {}
         self._truths: dict[int, Truth] = {}
 
     def quick(self, bits: int) -> list[Option]:
@@ -119,9 +117,7 @@ class Trials:
         rng = copy.deepcopy(self.rng)
         encoder = train_retrieval(self.quick_sample, bits, "auto", rng, self.pool, QUICK_EFFORT).encoder
         options = self._measure(encoder, self.quick_rows, (False, True))
-        growth = self._growth(encoder)
-        self.doubtful_bytes[bits] = 0 if _has_regions(encoder) else growth
-        return [replace(option, bytes=option.bytes + growth) for option in options]
+        return [replace(option, bytes=option.bytes + self._growth(encoder)) for option in options]
 
     def full(self, bits: int, rerank: bool) -> Option:
         if bits not in self.trained:
@@ -131,17 +127,14 @@ class Trials:
         [option] = self._measure(self.trained[bits].encoder, self.order[: self.measured_items], (rerank,))
         return replace(option, is_trained=True)
 
-    def has_declined_regions(self) -> bool:
-        return any(not _has_regions(trained.encoder) for trained in self.trained.values())
-
     def least_bytes(self, bits: int) -> int:
         """The codes, the columns, and the float32 weights both in the index and in the ONNX model."""
         return self.items * bits // 8 + self.column_bytes + 2 * 4 * self.vectors.shape[1] * (bits - 8)
 
     def _growth(self, encoder: Encoder) -> int:
         """The bytes that a quantiser gains from the regions that the full sample can afford."""
-        if not (quantiser := encoder.quantiser):
-            return 0
+        if not (quantiser := encoder.quantiser) or quantiser.regions == 1:
+            return 0  # too low a size costs one more training; too high a one could hide the best option
         regions = region_count(encoder.bits, quantiser.rank, len(self.sample.rows))
         return (regions - quantiser.regions) * 2 * encoder.bits * (quantiser.rank + encoder.bits)  # int16
 
@@ -250,10 +243,6 @@ class Trials:
                 times.append(time.perf_counter() - start)
             medians.append(np.median(times))
         return max(0.0, float(medians[1] - medians[0])) / (SCANNED_ITEMS * 7 / 8) * slowdown(self.profile)
-
-
-def _has_regions(encoder: Encoder) -> bool:
-    return encoder.quantiser is not None and encoder.quantiser.regions > 1
 
 
 def _column_bytes(table: Table) -> int:
