@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -79,6 +79,8 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[BinaryIO]:
     draft = draft or path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with draft.open("w+b") as file:
+            with suppress(OSError):  # a private file stays private, where there is one and modes can be set
+                draft.chmod(path.stat().st_mode)
             yield file
             sync(file)
         draft.replace(path)
@@ -98,4 +100,8 @@ def writable_map(file: BinaryIO, size: int) -> mmap.mmap:
 
 
 def folder_bytes(*folders: Path) -> int:
-    return sum(file.stat().st_size for folder in set(folders) for file in folder.rglob("*") if file.is_file())
+    total = 0
+    for file in (file for folder in set(folders) for file in folder.rglob("*")):
+        with suppress(FileNotFoundError):  # a writer has just renamed it
+            total += file.stat().st_size if file.is_file() else 0
+    return total

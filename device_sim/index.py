@@ -1,6 +1,7 @@
 """A bundle, open for searching and for changes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,27 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import as_groups, as_ids, as_payloads, text_ids, wanted_ids
 from device_sim.errors import BudgetError, InputError
-from device_sim.files import locked, replacing
+from device_sim.files import replacing
 from device_sim.format import ENCODED_BYTES, JOURNAL_FILE
 from device_sim.reader import Reader
 from device_sim.runtime import Runtime
-from device_sim.snapshot import Bytes, Snapshot
+from device_sim.snapshot import Bytes, Columns, Snapshot
 from device_sim.store import Store
-from device_sim.values import Ids, Values, as_ids, as_texts
+from device_sim.units import as_bytes
 
 ROWS_A_REPORT = 16_384
 HEADROOM = 256  # bytes kept free under a storage limit: a compaction may need them for the gaps in the ids
 
 
-def columns_for(
-    count: int, ids: Ids | None, groups: Any, payloads: Any, *, text_ids: bool = False
-) -> tuple[Any, Any, Any]:
+def columns_for(count: int, ids: Any, groups: Any, payloads: Any, *, among_text: bool = False) -> Columns:
     """Checked ids, groups and payloads for `count` items."""
     columns = (
-        None if ids is None else as_ids(ids, text=text_ids),
-        None if groups is None else as_texts(groups),
-        None if payloads is None else as_texts(payloads),
+        None if ids is None else text_ids(wanted_ids(ids)) if among_text else as_ids(ids),
+        None if groups is None else as_groups(groups),
+        None if payloads is None else as_payloads(payloads),
     )
     for name, column in zip(("ids", "groups", "payloads"), columns, strict=True):
         if column is not None and len(column) != count:
@@ -41,10 +41,15 @@ class Index(Reader):
     """Every change is all or nothing, and survives a crash once its call returns."""
 
     def __init__(
-        self, runtime: Runtime, bundle: str | PathLike[str], *, storage: int | None = None, **options: Any
+        self,
+        runtime: Runtime,
+        bundle: str | PathLike[str],
+        *,
+        storage: int | str | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(runtime, bundle, **options)
-        self.storage = storage
+        self.storage = None if storage is None else as_bytes(storage, "storage")
 
     def encode(self, vectors: Any) -> NDArray[np.uint64]:
         """The packed codes that these vectors would be stored as."""
@@ -67,7 +72,7 @@ class Index(Reader):
     def add(
         self,
         vectors: Any = None,
-        ids: Ids | None = None,
+        ids: Any = None,
         *,
         codes: Any = None,
         groups: Any = None,
@@ -93,39 +98,40 @@ class Index(Reader):
         with self._store.writing():
             with self._store.reading() as snapshot:
                 kind, rows, _ = self._rows(snapshot, vectors, codes)
-                columns = columns_for(
-                    len(rows), *given, text_ids=snapshot.info.text_ids and snapshot.info.count > 0
-                )
-                encoded, first_id = self._encode(snapshot, kind, rows, advance), snapshot.info.next_id
+                info = snapshot.info
+                columns = columns_for(len(rows), *given, among_text=info.text_ids and info.count > 0)
+                encoded = self._encode(snapshot, kind, rows, advance)
             if len(rows):
-                self._append(abi.REPLACE if replace else abi.ADD, encoded, columns, len(rows))
+                self._append(abi.REPLACE if replace else abi.ADD, encoded, columns, len(rows), info.origin)
         if columns[0] is None:
-            return np.arange(len(rows), dtype=np.uint64) + np.uint64(first_id)
+            return np.arange(len(rows), dtype=np.uint64) + np.uint64(info.next_id)
         return np.array(columns[0], object if isinstance(columns[0], list) else np.uint64)
 
-    def remove(self, ids: Ids | None = None, *, groups: Any = None) -> int:
+    def remove(self, ids: Any = None, *, groups: Any = None) -> int:
         """Remove items by id, or every item of these groups, and return how many. `compact` erases them."""
         if (ids is None) == (groups is None):
             raise InputError("give either ids or groups to remove")
         with self._store.writing():
             with self._store.reading() as snapshot:
                 items = (
-                    self._members(snapshot, as_texts(groups)) if ids is None else self._items(snapshot, ids)
+                    self._members(snapshot, as_groups(groups)) if ids is None else self._items(snapshot, ids)
                 )
-                gone = as_ids(snapshot.read(abi.IDS, np.unique(items)))
+                gone, origin = snapshot.stored_ids(np.unique(items)), snapshot.info.origin
             if len(gone):
-                self._append(abi.REMOVE, None, (gone, None, None), len(gone))
+                self._append(abi.REMOVE, None, (gone, None, None), len(gone), origin)
         return len(gone)
 
     def _members(self, snapshot: Snapshot, groups: list[str]) -> NDArray[np.int32]:
-        items = snapshot.find_groups(Values(groups))
+        items = snapshot.find_groups(groups)
         if unknown := set(groups) - set(snapshot.read(abi.GROUPS, items)):
             raise InputError(f"no item is in the group {min(unknown)!r}")
         return items
 
-    def _append(self, action: int, encoded: Bytes | None, columns: tuple[Any, Any, Any], count: int) -> None:
-        """Under a storage limit, compact to make room: before an add, or after a removal, which is never refused."""
+    def _append(self, action: int, encoded: Bytes | None, columns: Columns, count: int, origin: int) -> None:
+        """Under a storage limit, compact to make room: before an add, or after a removal, which must work."""
         with self._store.reading() as snapshot:
+            if snapshot.info.origin != origin:  # the lock of a folder of changes does not hold an export off
+                raise InputError(f"{self.path} was exported anew during this change")
             record, info = snapshot.record(action, encoded, columns, slice(0, count)), snapshot.info
         limit = self.storage or info.storage_limit
         needed = self._store.stored_bytes() + len(record) + HEADROOM if limit else 0
@@ -135,7 +141,7 @@ class Index(Reader):
                     f"this add needs {needed:,} bytes of storage in all, and the limit is {limit:,}"
                 )
             self._compact()
-            self._append(action, encoded, columns, count)
+            self._append(action, encoded, columns, count, origin)
             return
         self._store.append(record, info.journal_length)
         if needed > limit:
@@ -148,17 +154,21 @@ class Index(Reader):
 
     def _compact(self) -> None:
         with self._store.reading() as snapshot:
-            self._store.compact(snapshot)
+            if snapshot.info.journal_length:
+                self._store.rewrite(snapshot)
+            else:
+                self._store.journal.unlink(missing_ok=True)
 
 
 def salvage(runtime: Runtime, bundle: Path, changes: Path) -> Path | None:
-    """Compact every sound record of a damaged journal. Returns where the journal was kept, if there was one."""
+    """Compact every sound record of a damaged journal. Returns where it was kept, or None if it is sound."""
     store = Store(runtime, bundle, changes, salvage=True)
-    with locked(changes), store.reading() as snapshot:
-        if not store.journal.exists():
+    with store.writing(), store.reading() as snapshot:
+        with suppress(InputError):
+            Store(runtime, bundle, changes)
             return None
         kept = changes / f"{JOURNAL_FILE}.damaged-{snapshot.identity % 2**32:08x}"
         with replacing(kept) as file:
             file.write(store.journal.read_bytes())
-        store.compact(snapshot)
+        store.rewrite(snapshot)  # even if no record is sound: the lost items' ids stay used
     return kept

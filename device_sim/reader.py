@@ -2,23 +2,27 @@
 
 import ctypes
 import math
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import wanted_ids
 from device_sim.errors import InputError
-from device_sim.format import MAX_SHORTLIST, METRICS, VERSION
+from device_sim.format import MAX_SHORTLIST, METRICS, VERSION, Section
 from device_sim.hits import Hits
 from device_sim.parallel import thread_count
 from device_sim.runtime import KernelError, Runtime
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Bytes, Items, Snapshot
 from device_sim.store import Store, drop_pages
-from device_sim.values import Ids, Values, as_codes, as_ids, as_rows, whole_number
+from device_sim.units import LARGEST, as_bytes, as_seconds
+from device_sim.values import as_codes, as_rows, whole_number
 
 RETRAIN_DRIFT = 1.0
 
@@ -26,21 +30,17 @@ RETRAIN_DRIFT = 1.0
 class Filter:
     """The ids that a search may return. Make it once to use it often; it follows adds and removes."""
 
-    def __init__(self, ids: Ids) -> None:
-        self._ids = as_ids(ids)
-        self._made: dict[tuple[int, int], Bytes] = {}
+    def __init__(self, ids: Any) -> None:
+        self._ids = wanted_ids(ids)
+        # By snapshot, not by file: two copies of a bundle are the same file with different journals.
+        self._made: WeakKeyDictionary[Snapshot, tuple[int, Bytes]] = WeakKeyDictionary()
 
     def bitmap(self, snapshot: Snapshot) -> Bytes:
-        state = snapshot.identity, snapshot.info.journal_length
-        bitmap = self._made.get(state)
-        if bitmap is None:
-            bitmap = snapshot.make_filter(
-                snapshot.find(Values(as_ids(self._ids, text=snapshot.info.text_ids)))
-            )
-            self._made = {key: kept for key, kept in self._made.items() if key[0] != state[0]} | {
-                state: bitmap
-            }
-        return bitmap
+        made = self._made.get(snapshot)
+        if made is None or made[0] != snapshot.info.journal_length:
+            bitmap = snapshot.make_filter(snapshot.find(self._ids))
+            made = self._made[snapshot] = snapshot.info.journal_length, bitmap
+        return made[1]
 
 
 class Reader:
@@ -52,7 +52,7 @@ class Reader:
         changes: str | PathLike[str] | None = None,
         embedder: str | None = None,
         threads: int | None = None,
-        window: int | None = None,
+        window: int | str | None = None,
     ) -> None:
         self.path = Path(bundle).absolute()
         self._store = Store(runtime, self.path, Path(changes or bundle).absolute())
@@ -71,6 +71,9 @@ class Reader:
         snapshot.self_test()
         self.embedder, self.bits, self.dimensions = embedder, info.bits, info.dimensions
         self.metric, self.scoring = METRICS[info.metric], "weighted" if info.weighted else "hamming"
+        # Without a curve, Hamming counts compare only with those of the same encoder.
+        in_metric = info.weighted or snapshot.header["sections"][Section.CURVE]["count"]
+        self.estimate_scale = None if in_metric else (info.bits, int(snapshot.header["encoder_checksum"]))
         self._identity = snapshot.identity
 
     def __len__(self) -> int:
@@ -79,12 +82,13 @@ class Reader:
 
     def __contains__(self, key: int | str) -> bool:
         with self._store.reading() as snapshot:
-            return bool(snapshot.find(Values(as_ids(key, text=snapshot.info.text_ids)))[0] >= 0)
+            return bool(snapshot.find(wanted_ids([key]))[0] >= 0)
 
     def info(self) -> dict[str, Any]:
         """What the bundle holds, as JSON-ready values."""
         with self._store.reading() as snapshot:
-            self._adopt(snapshot)
+            if snapshot.identity != self._identity:
+                self._adopt(snapshot)
             info = snapshot.info
         return {
             "format": VERSION,
@@ -113,9 +117,11 @@ class Reader:
         with self._store.reading() as snapshot:
             snapshot.call("verify")
 
-    def set_window(self, window: int | None) -> None:
+    def set_window(self, window: int | str | None) -> None:
         """Keep at most about this many bytes of the index in memory; None for no limit."""
-        self._store.window = 0 if window is None else whole_number(window, "window", 2**62)
+        self._store.window = (
+            0 if window is None else whole_number(as_bytes(window, "window"), "window", LARGEST)
+        )
 
     def release_pages(self) -> None:
         """Give the index's mapped pages back to the system."""
@@ -134,25 +140,25 @@ class Reader:
         with self._store.reading() as snapshot:
             return snapshot.codes()
 
-    def groups(self, ids: Ids) -> list[str]:
+    def groups(self, ids: Any) -> list[str]:
         return self._texts(abi.GROUPS, ids)
 
-    def payloads(self, ids: Ids) -> list[str]:
+    def payloads(self, ids: Any) -> list[str]:
         return self._texts(abi.PAYLOADS, ids)
 
-    def _texts(self, column: int, ids: Ids) -> list[str]:
+    def _texts(self, column: int, ids: Any) -> list[str]:
         with self._store.reading() as snapshot:
             return snapshot.read(column, self._items(snapshot, ids)).tolist()
 
-    def _items(self, snapshot: Snapshot, ids: Ids) -> Items:
-        wanted = as_ids(ids, text=snapshot.info.text_ids)
-        items = snapshot.find(Values(wanted))
+    def _items(self, snapshot: Snapshot, ids: Any) -> Items:
+        wanted = wanted_ids(ids)
+        items = snapshot.find(wanted)
         if (items < 0).any():
             raise KernelError(abi.Status.UNKNOWN_ID, f"id {wanted[int(np.argmin(items))]}")
         return items
 
     def _rows(
-        self, snapshot: Snapshot, vectors: Any, codes: Any, ids: Ids | None = None
+        self, snapshot: Snapshot, vectors: Any, codes: Any, ids: Any = None
     ) -> tuple[int, NDArray[Any], bool]:
         """Which kind of row was given, the rows, and whether it was a single one."""
         if snapshot.identity != self._identity:
@@ -176,33 +182,32 @@ class Reader:
         k: int = 10,
         *,
         codes: Any = None,
-        ids: Ids | None = None,
-        allow: Filter | Ids | None = None,
+        ids: Any = None,
+        allow: Any = None,
         by_group: bool = False,
         probes: int | Literal["all"] | None = None,
         rerank: int | None = None,
-        deadline: float | None = None,
+        deadline: float | str | None = None,
         projections: Any = None,
     ) -> Hits:
         """The k nearest items to each query: a vector, a packed Hamming code, or a stored item's id.
 
-        allow        return only these ids
+        allow        return only these ids: a collection of them, or a `Filter`
         by_group     return only the nearest item of each group
         probes       how many partitions to read, or "all" for the full scan
         rerank       how many candidates to rerank for each hit, in a bundle that can; 0 for none
-        deadline     seconds for each query, after which it gives its best so far, marked `partial`
+        deadline     seconds, or such as "5ms", after which a query gives its best so far, marked `partial`
         projections  the ONNX encoder's output for the vectors, to use in place of the raw weights'
         """
         snapshot = self._store.acquire()
         try:
             kind, rows, single = self._rows(snapshot, vectors, codes, ids)
             k = min(whole_number(k, "k", abi.MAX_K), snapshot.info.count or 1)
-            if not (deadline is None or deadline >= 0):
-                raise InputError(f"the deadline must be zero or more seconds, not {deadline}")
+            seconds = None if deadline is None else as_seconds(deadline, "the deadline")
             if projections is not None:
                 projections = _projections(snapshot, projections, len(rows))
-            options = Options(k, _probes(probes), _shortlist(snapshot, rerank), by_group)
-            search = Search(snapshot, kind, rows, options, _bitmap(snapshot, allow), projections, deadline)
+            options = Options(k, _probes(probes), _shortlist(snapshot, rerank), bool(by_group))
+            search = Search(snapshot, kind, rows, options, _bitmap(snapshot, allow), projections, seconds)
             return self._searcher.hits(search) if single else self._searcher.batch(search, self._threads)
         finally:
             self._store.release(snapshot)
@@ -213,17 +218,19 @@ class Reader:
         radius: float = 0,
         *,
         codes: Any = None,
-        ids: Ids | None = None,
-        allow: Filter | Ids | None = None,
+        ids: Any = None,
+        allow: Any = None,
         by_group: bool = False,
         probes: int | Literal["all"] | None = "all",
     ) -> Hits | list[Hits]:
         """Every item whose distance is at most `radius`: `Hits` for one query, a list of them for several."""
-        if math.isnan(radius):
-            raise InputError("the radius must be a number, not NaN")
+        if not isinstance(radius, Real) or math.isnan(radius):
+            raise InputError(f"the radius must be a number, not {radius!r}")
         with self._store.reading() as snapshot:
             kind, rows, single = self._rows(snapshot, vectors, codes, ids)
-            options = Options(64, _probes(probes), 0, by_group, True, max(min(radius, 3e38), -3e38))
+            options = Options(
+                64, _probes(probes), 0, bool(by_group), True, max(min(float(radius), 3e38), -3e38)
+            )
             search = Search(snapshot, kind, rows, options, _bitmap(snapshot, allow))
             each = [self._searcher.all_within(search.part(row, 1)) for row in range(len(rows))]
         return each[0] if single else each
@@ -237,13 +244,9 @@ def _projections(snapshot: Snapshot, given: Any, count: int) -> NDArray[np.float
 
 
 def _probes(probes: int | str | None) -> int:
-    return (
-        0
-        if probes is None
-        else abi.FULL_SCAN
-        if probes == "all"
-        else whole_number(probes, "probes", 2**31 - 1)
-    )
+    if probes is None:
+        return 0
+    return abi.FULL_SCAN if probes == "all" else whole_number(probes, "probes", 2**31 - 1)
 
 
 def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
@@ -256,7 +259,7 @@ def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
     return whole_number(rerank, "rerank", MAX_SHORTLIST)
 
 
-def _bitmap(snapshot: Snapshot, allow: Filter | Ids | None) -> Bytes | None:
+def _bitmap(snapshot: Snapshot, allow: Any) -> Bytes | None:
     if allow is None:
         return None
     return (allow if isinstance(allow, Filter) else Filter(allow)).bitmap(snapshot)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import Ids, integer_ids, text_ids
 from device_sim.errors import InputError
 from device_sim.format import HEADER
 from device_sim.parallel import in_parallel
@@ -15,8 +16,10 @@ from device_sim.values import Values, from_values
 
 Bytes = NDArray[np.uint8]
 Items = NDArray[np.int32]
+Columns = tuple[Ids | None, list[str] | None, list[str] | None]  # ids, groups, payloads
 
 ROWS_A_TASK = 1024
+ID_ERRORS = (abi.Status.REPEATED_ID, abi.Status.UNKNOWN_ID, abi.Status.WRONG_ID_KIND)
 
 
 class Snapshot:
@@ -46,24 +49,16 @@ class Snapshot:
         self.call("self_test", address(workspace), len(workspace))
 
     def attach(self, journal: Bytes, *, spare: int = 0, salvage: bool = False) -> None:
-        """Apply the part of the journal that is new, with room for `spare` more items when memory is taken."""
-        self._journal, status = journal, abi.Status.SMALL_BUFFER.value
-        replay = self.runtime.attach_journal
-        if self._overlay is not None:
-            status = replay(
-                self.handle,
-                address(journal),
-                len(journal),
-                address(self._overlay),
-                len(self._overlay),
-                salvage,
-            )
-        if status == abi.Status.SMALL_BUFFER:
-            overlay = buffer(self.call("overlay_size", address(journal), len(journal), spare))
-            status = replay(
+        """Apply the journal's new part. When that takes more memory, leave room for `spare` more items."""
+
+        def replay(overlay: Bytes) -> int:
+            self._journal, self._overlay = journal, overlay  # the kernel points into both
+            return self.runtime.attach_journal(
                 self.handle, address(journal), len(journal), address(overlay), len(overlay), salvage
             )
-            self._overlay = overlay
+
+        if self._overlay is None or (status := replay(self._overlay)) == abi.Status.SMALL_BUFFER:
+            status = replay(buffer(self.call("overlay_size", address(journal), len(journal), spare)))
         self._describe()
         checked(status, self.name)
 
@@ -72,19 +67,27 @@ class Snapshot:
         self.call("list_items", address(items))
         return items
 
-    def find(self, ids: Values) -> Items:
-        """-1 where an id is not there."""
-        items = np.empty(len(ids), np.int32)
-        self.call("find_items", ids.address, len(ids), address(items))
+    def find(self, ids: Ids) -> Items:
+        """-1 where an id is not there. 7 and "7" find each other, and neither finds "007"."""
+        items = np.full(len(ids), -1, np.int32)
+        if isinstance(ids, list) and not self.info.text_ids:
+            rows, numbers = integer_ids(ids)
+            items[rows] = self.find(numbers)
+        else:
+            values = Values(text_ids(ids) if self.info.text_ids else ids)
+            self.call("find_items", values.address, len(values), address(items))
         return items
 
-    def find_groups(self, groups: Values) -> Items:
-        items, table = np.empty(self.info.count, np.int32), buffer(8 * len(groups))
-        return items[
-            : self.call(
-                "find_groups", groups.address, len(groups), address(items), address(table), len(table)
-            )
-        ]
+    def find_groups(self, groups: list[str]) -> Items:
+        values, items, table = Values(groups), np.empty(self.info.count, np.int32), buffer(8 * len(groups))
+        found = self.call(
+            "find_groups", values.address, len(values), address(items), address(table), len(table)
+        )
+        return items[:found]
+
+    def stored_ids(self, items: Items) -> Ids:
+        ids = self.read(abi.IDS, items)
+        return ids.tolist() if ids.dtype == object else ids
 
     def read(self, column: int, items: Items) -> NDArray[Any]:
         items, values = np.ascontiguousarray(items), np.empty(len(items), abi.VALUE)
@@ -110,21 +113,16 @@ class Snapshot:
                 rows[start : start + ROWS_A_TASK], np.uint64 if kind == abi.CODES else np.float32
             )
             workspace, failed = self.workspace(), np.full(1, -1, np.int32)
+            task = kind, address(part), len(part), address(encoded[start:])
             status = self.runtime.encode_items(
-                self.handle, kind, address(part), len(part), address(encoded[start:]), address(workspace), len(workspace), address(failed)
-            )  # fmt: skip
+                self.handle, *task, address(workspace), len(workspace), address(failed)
+            )
             checked(status, f"row {first_row + start + failed[0]}" if failed[0] >= 0 else self.name)
 
         in_parallel(encode_from, range(0, len(rows), ROWS_A_TASK), threads)
         return encoded
 
-    def record(
-        self,
-        action: int,
-        encoded: Bytes | None,
-        columns: tuple[Any, Any, Any],
-        rows: slice,
-    ) -> Bytes:
+    def record(self, action: int, encoded: Bytes | None, columns: Columns, rows: slice) -> Bytes:
         """The journal record for these rows of the ids, groups and payloads, each of which may be None."""
         values = [None if column is None else Values(column[rows]) for column in columns]
         pointers = (address(encoded), *(0 if column is None else column.address for column in values))
@@ -140,7 +138,7 @@ class Snapshot:
     def _refusal(self, status: int, ids: Any, row: int) -> InputError:
         if status == abi.Status.LONG_TEXT:
             return KernelError(status, f"row {row}")
-        if status not in (abi.Status.REPEATED_ID, abi.Status.UNKNOWN_ID):
+        if ids is None or status not in ID_ERRORS:
             return KernelError(status, self.name)
         name = repr(ids[row]) if isinstance(ids, list) else ids[row]
         first = ids.index(ids[row]) if isinstance(ids, list) else int(np.argmax(ids == ids[row]))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from device_sim.abi import Status
 from device_sim.errors import InputError
 from device_sim.files import folder_bytes, locked, replacing, staged, sync, sync_folder, writable_map
-from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, MANIFEST_FILE
+from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, MANIFEST_FILE, RECORD_BYTES
 from device_sim.runtime import KernelError, Runtime, buffer
 from device_sim.snapshot import Bytes, Items, Snapshot
 
@@ -29,7 +29,7 @@ SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
 
 
 def _stamp(path: str) -> Stamp:
-    """This runs before every search, and the usual journal is absent, so it avoids the cost of an exception."""
+    """This runs before every search, and the journal is usually absent: an exception would cost too much."""
     try:
         status = os.access(path, os.F_OK) and os.stat(path)  # noqa: PTH116
     except FileNotFoundError:
@@ -71,7 +71,7 @@ class MappedSnapshot(Snapshot):
         self.runtime.set_window(self.handle, window if len(self.file) > window else 0, self._release, None)
 
     def read(self, column: int, items: Items) -> NDArray[Any]:
-        """Text is copied out after the kernel has counted its pages, so under a window take a little at a time."""
+        """Text is copied after the kernel has counted its pages, so under a window take a few at a time."""
         if not 0 < self.window < len(self.file) or len(items) <= VALUES_A_READ:
             return super().read(column, items)
         read, parts = super().read, range(0, len(items), VALUES_A_READ)
@@ -81,10 +81,12 @@ class MappedSnapshot(Snapshot):
         """The journal is copied, not mapped: a writer may cut its torn tail off at any time."""
         with path.open("rb", buffering=0) as file:
             size, known = os.fstat(file.fileno()).st_size, self.info.journal_length
+            if known and not (known <= size and self._still_holds_last_record(file)):
+                raise KernelError(Status.FOREIGN_JOURNAL, path)
             if size > len(self._buffer):
                 self._buffer, old = buffer(size + size // 4 + 4096), self._buffer
                 self._buffer[:known] = old[:known]
-            known = file.seek(known if known <= size else 0)
+            file.seek(known)
             while known < size and (got := file.readinto(self._buffer[known:size].data)):
                 known += got
         self.attach(
@@ -92,6 +94,15 @@ class MappedSnapshot(Snapshot):
             spare=(self.info.item_limit - int(self.header["count"])) // 2 + 256,
             salvage=salvage,
         )
+
+    def _still_holds_last_record(self, file: BinaryIO) -> bool:
+        """A writer that fails takes its record back, perhaps after it was read here."""
+        known = self._buffer[: self.info.journal_length]
+        start = ~int(known[-8:].view("<i8")[0])
+        if not 0 <= start < len(known):
+            return False
+        file.seek(start)
+        return file.read(RECORD_BYTES) == known[start : start + RECORD_BYTES].tobytes()
 
 
 class Store:
@@ -104,11 +115,6 @@ class Store:
         ]
         self._lock, self._seen = threading.Lock(), list[Stamp]()
         self._snapshot: MappedSnapshot
-        if not (bundle / INDEX_FILE).is_file():
-            raise InputError(
-                f"{bundle} is not a bundle: "
-                + (f"it has no {INDEX_FILE}" if bundle.is_dir() else "no such folder")
-            )
         self.release(self.acquire())
 
     def acquire(self) -> MappedSnapshot:
@@ -157,6 +163,11 @@ class Store:
         return True
 
     def _open(self) -> MappedSnapshot:
+        if not (self.bundle / INDEX_FILE).is_file():
+            lack = f"it has no {INDEX_FILE}" if self.bundle.is_dir() else "no such folder"
+            raise InputError(f"{self.bundle} is not a bundle: {lack}")
+        if self.changes != self.bundle and (self.bundle / JOURNAL_FILE).exists():
+            raise InputError(f"{self.bundle} has changes of its own; compact it before keeping others apart")
         snapshot = MappedSnapshot(self.runtime, self.bundle / INDEX_FILE)
         self._check_encoder(snapshot)
         if self.changes != self.bundle and (self.changes / INDEX_FILE).exists():
@@ -186,7 +197,8 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        self.changes.mkdir(parents=True, exist_ok=True)
+        if self.changes != self.bundle:
+            self.changes.mkdir(parents=True, exist_ok=True)
         with locked(self.changes):
             finish_export(self.changes)
             if staged(self.changes / INDEX_FILE).exists():
@@ -211,19 +223,19 @@ class Store:
                 file.truncate(valid_length)
                 raise
 
-    def compact(self, snapshot: MappedSnapshot) -> None:
-        if snapshot.info.journal_length:
-            plan, size = snapshot.plan_compaction()
-            with replacing(self.changes / INDEX_FILE, staged(self.changes / INDEX_FILE)) as file:
-                snapshot.maps.append(writable_map(file, size))
-                if snapshot.window and hasattr(
-                    mmap, "MADV_RANDOM"
-                ):  # reading ahead would map megabytes at a time
-                    snapshot.maps[-1].madvise(mmap.MADV_RANDOM)
-                try:
-                    snapshot.compact(plan, np.frombuffer(snapshot.maps[-1], np.uint8))
-                finally:
-                    snapshot.maps.pop().flush()
+    def rewrite(self, snapshot: MappedSnapshot) -> None:
+        """Replace the index file and the journal by one file that holds the snapshot."""
+        plan, size = snapshot.plan_compaction()
+        with replacing(self.changes / INDEX_FILE, staged(self.changes / INDEX_FILE)) as file:
+            out = writable_map(file, size)
+            if snapshot.window and hasattr(mmap, "MADV_RANDOM"):
+                out.madvise(mmap.MADV_RANDOM)  # reading ahead would map megabytes at a time
+            snapshot.maps.append(out)
+            try:
+                snapshot.compact(plan, np.frombuffer(out, np.uint8))
+            finally:
+                snapshot.maps.pop().flush()
+            del out
         self.journal.unlink(missing_ok=True)
 
 

@@ -1,28 +1,24 @@
 """Users' arrays, ids and texts, checked and put in the form that the kernel reads."""
 
 import ctypes
-from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import Ids
 from device_sim.errors import InputError
 from device_sim.runtime import address
-
-Id = int | str
-Ids = Iterable[Id] | NDArray[Any] | Id
 
 
 class Values:
     """An array of `abi.VALUE`, and the text that it points into."""
 
-    def __init__(self, values: NDArray[np.uint64] | list[str]) -> None:
-        self.given, self.array = values, np.empty(len(values), abi.VALUE)
+    def __init__(self, values: Ids) -> None:
+        self.array = np.empty(len(values), abi.VALUE)
         if isinstance(values, list):
-            encoded = [text.encode("utf-8", "surrogatepass") for text in values]
+            encoded = [to_utf8(text) for text in values]
             self._text = np.frombuffer(b"".join(encoded) + b"\0", np.uint8)
             lengths = self.array["length"] = np.fromiter(map(len, encoded), np.int64, len(encoded))
             self.array["number"] = (np.cumsum(lengths) - lengths).astype(np.uint64) + address(self._text)
@@ -34,42 +30,18 @@ class Values:
         return len(self.array)
 
 
+def to_utf8(text: str) -> bytes:
+    """A file name that is not UTF-8 keeps its bytes, so that it comes back as it was given."""
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise InputError(f"the text {text!r:.60} holds half of a surrogate pair") from None
+
+
 def whole_number(value: Any, name: str, most: int) -> int:
     if not (hasattr(value, "__index__") and 1 <= value <= most):
         raise InputError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}")
     return int(value)
-
-
-def _listed(values: Any) -> Any:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        return [values]
-    return np.atleast_1d(values) if hasattr(values, "__array__") else list(values)
-
-
-def as_ids(ids: Ids, *, text: bool = False) -> NDArray[np.uint64] | list[str]:
-    """uint64, or text if any id is text. With `text`, integers stand for their digits."""
-    given = _listed(ids)
-    if isinstance(given, np.ndarray) and given.ndim > 1:
-        raise InputError(f"ids must be one-dimensional, not of shape {given.shape}")
-    if not (isinstance(given, np.ndarray) and given.dtype.kind in "iu"):
-        for row, one in enumerate(given):
-            if isinstance(one, bool) or not isinstance(one, int | str | Integral):
-                raise InputError(f"row {row}: an id is an integer or text, not {one!r}")
-        text = text or any(isinstance(one, str) for one in given)
-        given = np.array([one if isinstance(one, str) else int(one) for one in given], object)
-    if text:
-        return [str(one) for one in given]
-    if len(given) and not 0 <= int(given.min()) <= int(given.max()) < 2**64:
-        bad = given.min() if given.min() < 0 else given.max()
-        raise InputError(f"the id {bad} is outside 0 to 2^64 - 1; give such ids as text")
-    return given.astype(np.uint64, copy=False)
-
-
-def as_texts(texts: Any) -> list[str]:
-    return [
-        "" if text is None else text.decode() if isinstance(text, bytes) else str(text)
-        for text in _listed(texts)
-    ]
 
 
 def from_values(values: NDArray[Any]) -> NDArray[Any]:
@@ -80,7 +52,7 @@ def from_values(values: NDArray[Any]) -> NDArray[Any]:
     texts[:] = [
         number
         if length == abi.NUMBER
-        else ctypes.string_at(number, length).decode("utf-8", "backslashreplace")
+        else ctypes.string_at(number, length).decode("utf-8", "surrogateescape")
         for number, length in values.tolist()
     ]
     return texts

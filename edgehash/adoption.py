@@ -1,6 +1,6 @@
 """`adopt`: a searchable, growable bundle from Hamming codes that already exist."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from device_sim.encoder import Metric
+from device_sim import abi
+from device_sim.columns import Ids, text_ids
+from device_sim.encoder import MAX_BITS, Metric
 from device_sim.errors import InputError
-from device_sim.values import as_ids, pack_bits
+from device_sim.format import METRICS
+from device_sim.store import Store
+from device_sim.values import pack_bits, whole_number
 from edgehash import host
 from edgehash.calibration import calibrate
 from edgehash.data import Table, read_table
 from edgehash.exporting import write_items
 from edgehash.hashing.adopt import fit_adopted_encoder
-from edgehash.index import Index
 from edgehash.interop import from_tool
 from export.bundle import check_destination
 from export.index_file import Blueprint
@@ -38,7 +41,7 @@ def adopt(
     ids: Any = None,
     tool: str | None = None,
     bits: int | None = None,
-    metric: Metric = "euclidean",
+    metric: Metric | None = None,
     embedder: str | None = None,
     column: Any = None,
     seed: int = 0,
@@ -49,34 +52,56 @@ def adopt(
 
     `codes` is a Hamming bundle, whose ids, groups and payloads are kept; or an array or file of packed uint64
     words, of 0s and 1s, or of the bytes that `tool` writes. `sample_ids` says whose vectors the sample holds,
-    unless it holds them all in order.
+    unless it holds them all in order. The metric is by default the bundle's, or else Euclidean.
     """
     check_destination(host.runtime(), Path(bundle), overwrite=overwrite, discard_added=discard_added)
-    next_id = 0
-    if isinstance(codes, str | PathLike) and Path(codes).is_dir():
-        table, bits, next_id = _from_bundle(Index(codes))
+    is_bundle = isinstance(codes, str | PathLike) and Path(codes).is_dir()
+    if is_bundle:
+        if (ids is None) + (tool is None) + (bits is None) != 3:
+            raise InputError(f"{codes} is a bundle, which brings its own ids and code layout")
+        table, blueprint, former_metric = _from_bundle(Path(codes))
     else:
         table = read_table(codes, ids=ids)
         packed, bits = _packed(table.vectors[:], tool, bits)
-        table = Table(packed, table.ids)
+        table, former_metric = Table(packed, table.ids), "euclidean"
+        blueprint = Blueprint(whole_number(bits, "bits", MAX_BITS))
+    if not len(table.vectors):
+        raise InputError("there are no codes to adopt")
 
     known = read_table(sample, column=column, ids=sample_ids)
+    if is_bundle and known.ids is None:
+        known = replace(known, ids=_row_numbers(table, len(known.vectors)))
     words = np.ascontiguousarray(table.vectors[_sample_rows(table, known)])
-    known_bits = np.unpackbits(words.view(np.uint8), axis=1, count=bits, bitorder="little")
-    fit = fit_adopted_encoder(known.vectors, known_bits, items=len(table.vectors), metric=metric, seed=seed)
-    blueprint = Blueprint(bits, fit.encoder, calibrate(fit.encoder, known.vectors), embedder, next_id=next_id)
+    known_bits = np.unpackbits(words.view(np.uint8), axis=1, count=blueprint.bits, bitorder="little")
+    fit = fit_adopted_encoder(
+        known.vectors, known_bits, items=len(table.vectors), metric=metric or former_metric, seed=seed
+    )
+    calibration = calibrate(fit.encoder, known.vectors)
+    blueprint = replace(blueprint, encoder=fit.encoder, calibration=calibration, embedder=embedder)
     write_items(
         Path(bundle), blueprint, table, are_codes=True, overwrite=overwrite, discard_added=discard_added
     )
     return Adopted(fit.method, fit.recall, fit.recalls)
 
 
-def _from_bundle(index: Index) -> tuple[Table, int, int]:
-    if index.scoring != "hamming":
-        raise InputError(f"{index.path} has weighted codes; only Hamming codes can be adopted")
-    ids = index.ids()
-    table = Table(index.codes(), as_ids(ids), payloads=index.payloads(ids), groups=index.groups(ids))
-    return table, index.bits, index.info()["next_id"]
+def _from_bundle(folder: Path) -> tuple[Table, Blueprint, Metric]:
+    """From one snapshot, so that a write meanwhile cannot part the codes from their ids."""
+    with Store(host.runtime(), folder, folder).reading() as snapshot:
+        info, items = snapshot.info, snapshot.live_items()
+        if info.weighted:
+            raise InputError(f"{folder} has weighted codes; only Hamming codes can be adopted")
+        groups, payloads = (snapshot.read(column, items).tolist() for column in (abi.GROUPS, abi.PAYLOADS))
+        table = Table(snapshot.codes(), snapshot.stored_ids(items), payloads=payloads, groups=groups)
+    blueprint = Blueprint(info.bits, storage_limit=info.storage_limit, next_id=info.next_id)
+    return table, blueprint, METRICS[info.metric]
+
+
+def _row_numbers(table: Table, count: int) -> Ids:
+    """A bundle forgets the order that its items came in, unless that is what their ids say."""
+    rows = np.arange(count, dtype=np.uint64)
+    if not (isinstance(table.ids, np.ndarray) and np.array_equal(np.sort(table.ids), rows)):
+        raise InputError("the bundle's ids are not the vectors' rows; say whose they are (--sample-ids)")
+    return rows
 
 
 def _packed(codes: NDArray[Any], tool: str | None, bits: int | None) -> tuple[NDArray[np.uint64], int]:
@@ -100,14 +125,15 @@ def _sample_rows(table: Table, known: Table) -> NDArray[np.int64]:
     if known.ids is None:
         if len(known.vectors) != count:
             raise InputError(
-                f"there are {len(known.vectors):,} vectors for {count:,} codes; say whose they are (--sample-ids)"
+                f"there are {len(known.vectors):,} vectors for {count:,} codes; "
+                "say whose they are (--sample-ids)"
             )
         return np.arange(count)
-    is_text = isinstance(table.ids, list) or isinstance(known.ids, list)
-    stored, wanted = (
-        np.array(as_ids(ids, text=is_text), object if is_text else np.uint64)
-        for ids in (np.arange(count) if table.ids is None else table.ids, known.ids)
-    )
+    ids = np.arange(count, dtype=np.uint64) if table.ids is None else table.ids
+    if isinstance(ids, list) or isinstance(known.ids, list):
+        stored, wanted = np.array(text_ids(ids), object), np.array(text_ids(known.ids), object)
+    else:
+        stored, wanted = ids, known.ids
     order = np.argsort(stored)
     rows = order[np.minimum(np.searchsorted(stored, wanted, sorter=order), count - 1)]
     if len(missing := np.flatnonzero(stored[rows] != wanted)):

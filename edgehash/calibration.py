@@ -1,4 +1,4 @@
-"""What a bundle must know of its training items: to notice drift, and to turn Hamming counts into distances."""
+"""What a bundle must know of its training items, to notice drift and turn Hamming counts into distances."""
 
 import numpy as np
 

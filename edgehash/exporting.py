@@ -17,7 +17,7 @@ from device_sim.errors import InputError
 from device_sim.format import CHECKSUM_BLOCK, MAX_ITEMS
 from device_sim.index import columns_for
 from device_sim.parallel import thread_count
-from device_sim.values import as_codes
+from device_sim.values import as_codes, whole_number
 from edgehash import host, partitions, progress
 from edgehash.calibration import spread_rows
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
@@ -60,6 +60,8 @@ def export(
     """
     folder, runtime = Path(bundle), host.runtime()
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
+    if column is None and hasattr(vectors, "columns") and hasattr(model, "feature_names_in_"):
+        column = list(model.feature_names_in_)  # in the order of training, whatever this table's is
     table = (
         None
         if vectors is None
@@ -155,9 +157,7 @@ def _check_vectors(model: Model, vectors: Vectors, codes: Any) -> None:
 
 
 def _code_table(model: Model, codes: Any, rerank: bool, **columns: Any) -> Table:
-    if not 1 <= model.bits <= MAX_BITS:
-        raise InputError(f"a code has at most {MAX_BITS:,} bits, not {model.bits:,}")
-    words = -(-model.bits // 64)
+    words = -(-whole_number(model.bits, "bits", MAX_BITS) // 64)
     if codes is None:
         codes = np.empty((0, words), np.uint64)
     elif rerank or (model.encoder and model.encoder.quantiser):
@@ -184,11 +184,8 @@ def _batches(kind: int, rows: Vectors) -> Generator[NDArray[Any], None, None]:
 def bundle_bytes(blueprint: Blueprint, items: int, partition_count: int = 0, column_bytes: int = 0) -> int:
     """What a bundle will take, to within its padding. `column_bytes` is for its ids, groups and payloads."""
     code = 8 * -(-blueprint.bits // 64)
-    vector = (
-        4 + len(blueprint.encoder.centre) + -len(blueprint.encoder.centre) % 4
-        if blueprint.encoder and blueprint.rerank
-        else 0
-    )
+    features = len(blueprint.encoder.centre) if blueprint.encoder else 0
+    vector = 4 + features + -features % 4 if blueprint.rerank else 0
     order = (partition_count - 1).bit_length() if partition_count else 0
     order_bits = order + 1 + partition_count / 2**order + items.bit_length() / 64 if partition_count else 0
     growing = items * (code + vector + order_bits / 8) + partition_count * (code + 3) + column_bytes

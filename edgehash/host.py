@@ -40,7 +40,8 @@ def _runtime(vector_bytes: int) -> Runtime:
     name = f"{sys.platform}-{'x86_64' if IS_X86 else 'arm64'}-{8 * vector_bytes}-{version:08x}{suffix}"
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
     path = Path(os.environ.get("EDGEHASH_CACHE") or Path(home, "edgehash"), name)
-    if not (os.access(path, os.R_OK) or _can_write_in(path.parent)):
+    is_homeless = path.parts[0] == "~"  # which would be a folder of that name, here
+    if is_homeless or not (os.access(path, os.R_OK) or _can_write_in(path.parent)):
         path = _private_temporary_folder() / name
     if not path.exists():
         compile_runtime(vector_bytes, path)

@@ -20,7 +20,7 @@ class Index(device.Index):
 
     changes   a folder for the journal and compactions, when the bundle itself is read-only
     embedder  the name of the model that made your vectors; a bundle that names another is refused
-    storage   a limit in bytes that adds must respect, in place of the one given at export
+    storage   a limit, in bytes or such as "50MB", that adds must respect, in place of the one given at export
     threads   for batches; by default, one for each core
     window    keep at most about this many bytes of the index in memory while scanning
     """
@@ -31,9 +31,9 @@ class Index(device.Index):
         *,
         changes: str | PathLike[str] | None = None,
         embedder: str | None = None,
-        storage: int | None = None,
+        storage: int | str | None = None,
         threads: int | None = None,
-        window: int | None = None,
+        window: int | str | None = None,
     ) -> None:
         options = {"changes": changes, "embedder": embedder, "threads": threads, "window": window}
         super().__init__(host.runtime(), bundle, storage=storage, **options)
@@ -72,7 +72,7 @@ class Index(device.Index):
 
 
 def salvage(bundle: str | PathLike[str], *, changes: str | PathLike[str] | None = None) -> Path | None:
-    """Repair a bundle whose journal is damaged, keeping every sound record. Returns where the journal is kept."""
+    """Repair a damaged journal, keeping every sound record. Returns where the damaged file is kept."""
     return device.salvage(host.runtime(), Path(bundle), Path(changes or bundle))
 
 
@@ -81,6 +81,7 @@ class NamedHit:
     bundle: str
     id: int | str
     distance: float  # an estimate in the bundles' metric, under either scoring
+    partial: bool = False  # a deadline ended the search of one of the bundles early
 
 
 def search_together(
@@ -101,20 +102,26 @@ def search_together(
         }
     if not bundles:
         raise InputError("there is no bundle to search")
-    for name in ("embedder", "metric"):
-        if len(values := {getattr(index, name) for index in bundles.values()} - {None}) > 1:
-            raise InputError(
-                f"the bundles' distances cannot be compared: their {name}s are {' and '.join(sorted(values))}"
-            )
 
     results: dict[str, Hits] = {name: index.search(vectors, k, **options) for name, index in bundles.items()}
+    _check_comparable(bundles)  # after searching, which notices a bundle that was exported anew
     first = next(iter(results.values())).ids
-    merged = []
+    merged, is_partial = [], any(hits.partial for hits in results.values())
     for row in [...] if first.ndim == 1 else range(len(first)):
         found = (
-            NamedHit(name, key, distance)
+            NamedHit(name, key, distance, is_partial)
             for name, hits in results.items()
             for key, distance in zip(hits.ids[row].tolist(), hits.estimates[row].tolist(), strict=True)
         )
         merged.append(sorted(found, key=lambda hit: hit.distance)[:k])
     return merged[0] if first.ndim == 1 else merged
+
+
+def _check_comparable(bundles: Mapping[str, Index]) -> None:
+    problem = "the bundles' distances cannot be compared"
+    for name in ("embedder", "metric"):
+        if len(values := {getattr(index, name) for index in bundles.values()} - {None}) > 1:
+            raise InputError(f"{problem}: their {name}s are {' and '.join(sorted(values))}")
+    if len({index.estimate_scale for index in bundles.values()}) > 1:
+        name = next(name for name, index in bundles.items() if index.estimate_scale)
+        raise InputError(f"{problem}: {name} only counts bits; export it from a model that `train` made")

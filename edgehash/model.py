@@ -1,4 +1,4 @@
-"""What training produces, and the one file that it is kept in: a zip of .npy arrays and JSON, with no pickle."""
+"""What training produces, and its file: a zip of .npy arrays and JSON, with no pickle."""
 
 import json
 import zipfile
@@ -114,18 +114,11 @@ def _description(path: Path) -> dict[str, Any] | None:
     try:
         with zipfile.ZipFile(path) as archive:
             described = json.loads(archive.read(DESCRIPTION))
-    except (
-        FileNotFoundError,
-        IsADirectoryError,
-        KeyError,
-        ValueError,
-        NotImplementedError,
-        zipfile.BadZipFile,
-    ):
+    except (FileNotFoundError, IsADirectoryError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
         return None
     return described if isinstance(described, dict) and described.get("format") == FORMAT else None
 
 
 def check_model_destination(path: Path) -> None:
-    if path.exists() and _description(path) is None and (path.is_dir() or path.stat().st_size):
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _description(path))):
         raise InputError(f"{path} exists and is not an edgehash model; choose another name")

@@ -57,12 +57,13 @@ def model_of(estimator: Any, vectors: Vectors | None, embedder: str | None = Non
     """From a fitted hasher, or a Pipeline that ends in one. `vectors` show what its items are like."""
     from edgehash.pipelines import flattened, fold
 
-    *transformers, (_, hasher) = list(flattened(estimator)) or [("", None)]
+    steps: list[tuple[str, Any]] = list(flattened(estimator)) or [("", estimator)]
+    *transformers, (_, hasher) = steps
     if not hasattr(hasher, "encoder_"):
         raise InputError(
             f"a model is a file, a Model, a fitted hasher or a Pipeline that ends in one, not {hasher!r}"
         )
-    described = {
+    described: dict[str, Any] = {
         "embedder": embedder,
         "summary": {name: getattr(hasher, f"{name}_") for name in SUMMARY if hasattr(hasher, f"{name}_")},
         "history": getattr(hasher, "history_", []),

@@ -10,10 +10,11 @@ from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
+from device_sim.columns import as_groups, as_payloads, wanted_ids
 from device_sim.errors import InputError
 from device_sim.job import ACTIONS, Step
 from device_sim.reader import Reader
-from device_sim.values import as_codes, as_ids, as_rows, as_texts
+from device_sim.values import as_codes, as_rows
 from edgehash.data import batches, read_vectors
 
 Stream = str | PathLike[str] | Iterable[Mapping[str, Any]]
@@ -119,9 +120,9 @@ def _plain(name: str, value: Any) -> Any:
     if name in ("replace", "by_group") and not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}")
     if name in ("ids", "allow"):
-        ids = as_ids(value)
+        ids = wanted_ids(value)
         return ids if isinstance(ids, list) else ids.tolist()
-    return as_texts(value) if name in ("groups", "payloads") else value
+    return as_groups(value) if name == "groups" else as_payloads(value) if name == "payloads" else value
 
 
 def _number(value: Any) -> Any:

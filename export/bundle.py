@@ -18,6 +18,12 @@ from export.index_file import Blueprint, Items, amend_header, empty_index, fill_
 from export.onnx_encoder import check_model, encoder_model
 
 OUR_FILES = (INDEX_FILE, JOURNAL_FILE, *SIDE_FILES)
+# What the first bytes of each hold. An app may have a manifest.json of its own.
+MARKS = {
+    INDEX_FILE: INDEX_MAGIC.to_bytes(8, "little"),
+    ENCODER_FILE: b"edgehash",
+    MANIFEST_FILE: b'"format": "edgehash"',
+}
 
 
 def side_files(blueprint: Blueprint) -> dict[str, bytes]:
@@ -41,10 +47,15 @@ def side_files(blueprint: Blueprint) -> dict[str, bytes]:
     }
 
 
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(32)
+
+
 def check_destination(
     runtime: Runtime, folder: Path, *, overwrite: bool, discard_added: bool
 ) -> dict[str, int]:
-    """Refuse a folder where writing would lose something. Returns the header fields that retire its journal."""
+    """Refuse a folder where writing would lose something. Returns header fields that retire its journal."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; a bundle is a folder")
     present = set(folder.iterdir() if folder.exists() else ()) - {staged(folder / name) for name in OUR_FILES}
@@ -53,13 +64,10 @@ def check_destination(
     in_the_way = sorted(file.name for file in present if file.name in OUR_FILES)
     if not in_the_way:
         return {}
-    start = b""
-    with suppress(FileNotFoundError), (folder / INDEX_FILE).open("rb") as file:
-        start = file.read(24)
-    if int.from_bytes(start[:8], "little") != INDEX_MAGIC:
-        raise InputError(
-            f"{folder} is no bundle, and its {in_the_way[0]} would be lost; choose another folder"
-        )
+    marked = [name for name in in_the_way if name in MARKS and MARKS[name] in _start_of(folder / name)]
+    for name in in_the_way:
+        if INDEX_FILE not in marked or name not in (*marked, JOURNAL_FILE):
+            raise InputError(f"{folder / name} is not a bundle's, and would be lost; choose another folder")
 
     if not discard_added:
         try:
@@ -77,7 +85,7 @@ def check_destination(
     if JOURNAL_FILE not in in_the_way:
         return {}
     return {
-        "parent": int.from_bytes(start[16:], "little", signed=True),
+        "parent": int.from_bytes(_start_of(folder / INDEX_FILE)[16:24], "little", signed=True),
         "parent_journal": (folder / JOURNAL_FILE).stat().st_size,
     }
 
@@ -151,5 +159,6 @@ def write_bundle(
 def check_storage(size: int, limit: int) -> None:
     if limit and size > limit:
         raise BudgetError(
-            f"the bundle takes {size:,} bytes, and the storage limit is {limit:,}; `edgehash plan` finds what fits"
+            f"the bundle takes {size:,} bytes, and the storage limit is {limit:,}; "
+            "`edgehash plan` finds what fits"
         )

@@ -15,7 +15,8 @@ from device_sim.encoder import Affine, Encoder, Floats
 from device_sim.files import writable_map
 from device_sim.format import Section
 from device_sim.runtime import Runtime, address, buffer, checked
-from device_sim.snapshot import Bytes, Snapshot
+from device_sim.snapshot import Bytes, Columns, Snapshot
+from device_sim.values import to_utf8
 
 SELF_TEST_CASES = 2
 SHORTLIST = 16  # candidates that are reranked for each hit
@@ -49,7 +50,7 @@ class Items:
     count: int
     kind: int  # abi.VECTORS or abi.CODES
     batches: Iterable[NDArray[Any]]
-    columns: tuple[Any, Any, Any] = (None, None, None)  # ids, groups, payloads
+    columns: Columns = (None, None, None)
 
 
 def _padded(array: Floats) -> Floats:
@@ -68,15 +69,11 @@ def synthetic_vectors(encoder: Encoder, count: int) -> Floats:
 def _encoder_sections(encoder: Encoder) -> dict[Section, NDArray[Any]]:
     steps, weights, width = [], [], encoder.dimensions
     for step in encoder.steps:
+        kind = fmt.NORMALIZE
         if isinstance(step, Affine):
-            width = len(step.offset)
+            kind, width = fmt.SCALE if step.weights.ndim == 1 else fmt.MATRIX, len(step.offset)
             weights += [step.weights, step.offset]
-        steps += [
-            (fmt.SCALE if step.weights.ndim == 1 else fmt.MATRIX)
-            if isinstance(step, Affine)
-            else fmt.NORMALIZE,
-            width,
-        ]
+        steps += [kind, width]
     cases = synthetic_vectors(encoder, SELF_TEST_CASES)
     sections = {
         Section.STEPS: np.array(steps, "<i4"),
@@ -96,7 +93,7 @@ def _in_blocks(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
 def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 0) -> Bytes:
     encoder, calibration = blueprint.encoder, blueprint.calibration
     sections: dict[Section, NDArray[Any]] = {
-        Section.EMBEDDER: np.frombuffer((blueprint.embedder or "").encode(), np.uint8)
+        Section.EMBEDDER: np.frombuffer(to_utf8(blueprint.embedder or ""), np.uint8)
     }
     fields: dict[str, Any] = {
         "magic": fmt.INDEX_MAGIC,
@@ -145,12 +142,7 @@ def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 
 
 def _journal_room(snapshot: Snapshot, items: Items) -> int:
     """Enough, even if each item came in a batch of its own for the first few thousand."""
-    text = sum(
-        len(text.encode("utf-8", "surrogatepass"))
-        for column in items.columns
-        if isinstance(column, list)
-        for text in column
-    )
+    text = sum(len(to_utf8(text)) for column in items.columns if isinstance(column, list) for text in column)
     each = fmt.ENTRY_BYTES + snapshot.info.encoded_size + 8 * (text > 0)
     return text + items.count * each + (fmt.RECORD_BYTES + 8) * (1 + items.count // 16)
 

@@ -19,7 +19,7 @@ TOLERANCE = 1e-3  # of a row's length: runtimes sum in different orders
 
 
 class Graph:
-    """Collects nodes. An input is a tensor's name, or an array that becomes a constant."""
+    """Collects nodes. An input is a tensor's name, or a constant: a float array or a list of integers."""
 
     def __init__(self, prefix: str = "") -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -33,7 +33,7 @@ class Graph:
         return output
 
     def _constant(self, array: Any) -> str:
-        array = array if array.dtype.kind == "i" else np.asarray(array, np.float32)
+        array = np.asarray(array, np.int64 if isinstance(array, list) else np.float32)
         self.constants.append(numpy_helper.from_array(array, f"{self._prefix}constant_{len(self.constants)}"))
         return self.constants[-1].name
 
@@ -41,11 +41,8 @@ class Graph:
 def add_projection(graph: Graph, encoder: Encoder, vectors: str, output: str | None = None) -> str:
     for step in encoder.steps:
         if isinstance(step, Normalize):
-            vectors = graph.add(
-                "Div",
-                vectors,
-                graph.add("Sqrt", graph.add("ReduceSum", graph.add("Mul", vectors, vectors), np.int64([1]))),
-            )
+            squares = graph.add("ReduceSum", graph.add("Mul", vectors, vectors), [1])
+            vectors = graph.add("Div", vectors, graph.add("Sqrt", squares))
         elif step.weights.ndim == 1:
             vectors = graph.add("Add", graph.add("Mul", vectors, step.weights), step.offset)
         else:
@@ -61,11 +58,9 @@ def add_bits(graph: Graph, margins: str, kind: int, output: str | None = None) -
 
 
 def _add_packing(graph: Graph, margins: str, bits: int, size: int) -> None:
-    ones = graph.add("Pad", add_bits(graph, margins, TensorProto.FLOAT), np.int64([0, 0, 0, 8 * size - bits]))
-    octets = graph.add("Gemm", graph.add("Reshape", ones, np.int64([-1, 8])), 2.0 ** np.arange(8)[:, None])
-    graph.add(
-        "Cast", graph.add("Reshape", octets, np.int64([-1, size])), to=TensorProto.UINT8, output="codes"
-    )
+    ones = graph.add("Pad", add_bits(graph, margins, TensorProto.FLOAT), [0, 0, 0, 8 * size - bits])
+    octets = graph.add("Gemm", graph.add("Reshape", ones, [-1, 8]), 2.0 ** np.arange(8)[:, None])
+    graph.add("Cast", graph.add("Reshape", octets, [-1, size]), to=TensorProto.UINT8, output="codes")
 
 
 def encoder_model(encoder: Encoder, embedder: str | None = None) -> bytes:

@@ -8,6 +8,7 @@ from device_sim.errors import BudgetError, InputError
 from edgehash import progress
 
 BROKEN_BUDGET, BAD_INPUT, INTERRUPTED = 1, 2, 130
+DEFAULT_K = 10
 
 
 def _run(arguments: list[str]) -> None:
@@ -18,7 +19,7 @@ def _run(arguments: list[str]) -> None:
         ):
             from edgehash.cli.searching import print_search
 
-            print_search(bundle, queries, as_json="--json" in arguments, **({"k": int(k[1])} if k else {}))
+            print_search(bundle, queries, k=int(k[1]) if k else DEFAULT_K, as_json="--json" in arguments)
         case _:
             from edgehash.cli.commands import app
 

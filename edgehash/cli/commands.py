@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 import edgehash
-from edgehash.cli import BROKEN_BUDGET, printable
+from edgehash.cli import BROKEN_BUDGET, DEFAULT_K, printable
 from edgehash.cli import options as o
 
 app = typer.Typer(
@@ -40,7 +40,7 @@ def plan(
     recall: Annotated[float | None, Option(help="The recall that you want, from 0 to 1.")] = None,
     items: Annotated[int | None, Option(help="How many items there will be.")] = None,
     metric: o.Metric = "euclidean",
-    k: o.K = 10,
+    k: o.K = DEFAULT_K,
     queries: o.Examples = None,
     column: o.Column = None,
     ids: o.Ids = None,
@@ -119,7 +119,7 @@ def simulate(
     memory: o.Memory = None,
     storage: o.Storage = None,
     latency: o.Latency = None,
-    k: o.K = 10,
+    k: o.K = DEFAULT_K,
     encoder: Annotated[
         o.Text, Option(metavar="onnx|raw", help="Encode by ONNX model or raw weights.")
     ] = None,
@@ -160,7 +160,7 @@ def runtime(
 def search(
     bundle: o.Bundle,
     queries: o.OptionalQueries = None,
-    k: o.K = 10,
+    k: o.K = DEFAULT_K,
     ids: Annotated[list[str] | None, Option("--id", metavar="ID", help="Search by a stored item.")] = None,
     radius: Annotated[float | None, Option(help="All hits at most this far, in place of k.")] = None,
     allow: Annotated[o.Text, Option(metavar="FILE", help="Return only these ids.")] = None,
@@ -175,14 +175,11 @@ def search(
     as_json: o.Json = False,
 ) -> None:
     """Find the nearest items to each query."""
+    probes = o.number_or_word(probes)
     options = dict(locals())
-    from device_sim.units import as_seconds
     from edgehash.cli.searching import print_search
 
-    print_search(
-        **options
-        | {"probes": o.number_or_word(probes), "deadline": deadline and as_seconds(deadline, "the deadline")}
-    )
+    print_search(**options)
 
 
 @app.command()
@@ -190,7 +187,7 @@ def evaluate(
     bundle: o.Bundle,
     vectors: o.Vectors,
     queries: o.OptionalQueries = None,
-    k: o.K = 10,
+    k: o.K = DEFAULT_K,
     radius: Annotated[int, Option(help="The Hamming radius to measure precision within.")] = 2,
     ids: o.Ids = None,
     labels: o.Labels = None,
@@ -232,19 +229,12 @@ def remove(
     changes: o.Changes = None,
 ) -> None:
     """Remove items, all or none. `compact` erases them."""
-    from edgehash.cli.searching import typed_ids
     from edgehash.data import read_ids
 
     if (ids is None) + (not one) + (not groups) != 2:
         raise edgehash.InputError("give one of --ids, --id and --group")
     index = edgehash.Index(bundle, changes=changes)
-    _show(
-        {
-            "removed": index.remove(
-                read_ids(ids) if ids else typed_ids(index, one) if one else None, groups=groups or None
-            )
-        }
-    )
+    _show({"removed": index.remove(one or None if ids is None else read_ids(ids), groups=groups or None)})
 
 
 @app.command()
@@ -286,7 +276,9 @@ def adopt(
         o.Text, Option("--from", metavar="TOOL", help="What packed the codes, such as faiss.")
     ] = None,
     bits: Annotated[int | None, Option(help="The code length, if it does not fill its bytes.")] = None,
-    metric: o.Metric = "euclidean",
+    metric: Annotated[
+        o.Text, Option(metavar="euclidean|cosine|dot", help="By default, the bundle's or euclidean.")
+    ] = None,
     embedder: o.Embedder = None,
     column: o.Column = None,
     seed: o.Seed = 0,
@@ -311,16 +303,13 @@ def _show(facts: dict[str, Any], as_json: bool = False) -> None:
         print(json.dumps(facts))
         return
     for name, value in facts.items():
-        if isinstance(value, bool):
-            value = "yes" if value else "no"
-        if name == "retrain" and value == "yes":
+        if name == "retrain" and value:
             value = "yes: the added items have drifted from the training data"
         if value is not None and not isinstance(value, list):
-            text = (
-                f"{value:,}"
-                if isinstance(value, int)
-                else f"{value:.3g}"
-                if isinstance(value, float)
-                else value
-            )
-            print(f"{name.replace('_', ' '):<20}{printable(text)}")
+            print(f"{name.replace('_', ' '):<20}{printable(_text(value))}")
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return format(value, "," if isinstance(value, int) else ".3g" if isinstance(value, float) else "")

@@ -21,7 +21,7 @@ def print_search(
     bundle: str,
     queries: str | None,
     *,
-    k: int = 10,
+    k: int,
     as_json: bool = False,
     ids: Sequence[str] | None = None,
     radius: float | None = None,
@@ -36,14 +36,16 @@ def print_search(
         raise InputError("give either a file of queries or --id")
     index = Index(bundle, changes=changes, embedder=embedder)
     options = {name: value for name, value in options.items() if value is not None}
-    options |= {"allow": allow and Filter(read_ids(allow))}
-    options |= {"ids": typed_ids(index, ids)} if ids else {"vectors": read_vectors(queries, column=column)}
+    options |= {"allow": None if allow is None else Filter(read_ids(allow))}
+    options |= {"ids": ids} if ids else {"vectors": read_vectors(queries, column=column)}
 
     if also:
         if ids or radius is not None:
             raise InputError("--also goes with a file of queries and -k, not with --id or --radius")
         indexes = {bundle: index} | {path: Index(path, embedder=embedder) for path in also}
-        lines: Iterator[Line] = map(_named_line, search_together(indexes, k=k, **options))
+        lines: Iterator[Line] = (
+            _named_line(indexes, hits) for hits in search_together(indexes, k=k, **options)
+        )
     elif radius is None:
         lines = _lines(index, index.search(k=k, **options))
     elif options.keys() & {"deadline", "rerank"}:
@@ -55,18 +57,20 @@ def print_search(
         sys.stdout.write(json.dumps(line) + "\n" if as_json else _table(query, line))
 
 
-def typed_ids(index: Index, ids: Sequence[str]) -> list[Any]:
-    """Ids from the command line are integers if the bundle's are."""
-    return [int(text) if text.isdecimal() and index.info()["ids"] == "integer" else text for text in ids]
-
-
 def _rounded(distances: Any) -> list[float]:
     return [float(f"{distance:.7g}") for distance in distances]
 
 
-def _named_line(hits: Any) -> Line:
-    distances = _rounded(hit.distance for hit in hits)
-    return {"ids": [hit.id for hit in hits], "distances": distances, "bundles": [hit.bundle for hit in hits]}
+def _named_line(indexes: dict[str, Index], hits: Any) -> Line:
+    line: Line = {
+        "ids": [hit.id for hit in hits],
+        "distances": _rounded(hit.distance for hit in hits),
+        "bundles": [hit.bundle for hit in hits],
+    }
+    for name, read in {"groups": Index.groups, "payloads": Index.payloads}.items():
+        if any(texts := [read(indexes[hit.bundle], hit.id)[0] for hit in hits]):
+            line[name] = texts
+    return line | ({"partial": True} if any(hit.partial for hit in hits) else {})
 
 
 def _lines(index: Index, hits: Hits) -> Iterator[Line]:

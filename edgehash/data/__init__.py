@@ -1,6 +1,6 @@
 """Users' files and arrays, read as vectors with their ids, labels, payloads and groups."""
 
-from edgehash.data.columns import Ids
+from device_sim.columns import Ids
 from edgehash.data.matrix import read_matrix
 from edgehash.data.table import Table, read_column, read_ids, read_table, read_vectors
 from edgehash.data.vectors import Vectors, batches, take

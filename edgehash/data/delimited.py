@@ -12,9 +12,9 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
+from device_sim.columns import Untyped
 from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, is_number
-from edgehash.data.columns import Untyped
 from edgehash.data.frames import refuse_repeats
 from edgehash.data.records import read_one_column
 from edgehash.data.sources import CHUNK_VALUES, Chunk, Records, blaming, open_stream, suffix_of

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from device_sim.columns import Untyped
 from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, to_numbers
-from edgehash.data.columns import Untyped
 from edgehash.data.sources import Chunk, Records, listing, note
 from edgehash.data.vectors import spool
 from edgehash.progress import task

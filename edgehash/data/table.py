@@ -6,8 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from device_sim.columns import Column, Ids, Untyped, as_column, as_groups, as_payloads
 from device_sim.errors import InputError
-from edgehash.data.columns import Column, Ids, Untyped, as_column, as_groups, as_ids, as_labels, as_payloads
+from edgehash.data.columns import as_labels, table_ids
 from edgehash.data.sources import (
     Contents,
     Records,
@@ -23,7 +24,7 @@ from edgehash.data.sources import (
 from edgehash.data.vectors import Vectors, as_vectors
 
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "ids": as_ids,
+    "ids": table_ids,
     "labels": as_labels,
     "payloads": as_payloads,
     "groups": as_groups,
@@ -83,7 +84,7 @@ def read_vectors(source: Any, *, column: str | Sequence[str] | None = None) -> V
 
 def read_ids(source: Any) -> Ids:
     """Ids from a file, `file:column` or a sequence: uint64 when all are integers, or else text."""
-    return as_ids(_read_column(source, "ids"))
+    return table_ids(_read_column(source, "ids"))
 
 
 def read_column(source: Any, *, rows: int | None = None) -> NDArray[Any]:

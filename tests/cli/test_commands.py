@@ -75,7 +75,7 @@ def test_search_prints_what_python_finds_however_it_is_asked(run, queries):
 def test_items_come_and_go(run, items):
     assert run("add bundle queries.npy").split() == [str(key) for key in range(2000, 2030)]
     Path("gone.txt").write_text("0\n2001\n")
-    Path("some.txt").write_text("0\n1\n2001\n2002\n")
+    Path("some.txt").write_text("0\n1\n2001\n2002\na note\n007\n")
     run("remove bundle --ids gone.txt")
     run("remove bundle --id 2")
     run("compact bundle")
@@ -85,8 +85,10 @@ def test_items_come_and_go(run, items):
 
     run("export model -o notes")
     np.save("note.npy", items[0])
-    run("add notes note.npy")
-    assert lines(run("search bundle note.npy --also notes -k 1 --json"))[0]["bundles"] == ["notes"]
+    Path("title.txt").write_text("my note")
+    run("add notes note.npy --payloads title.txt")
+    [found] = lines(run("search bundle note.npy --also notes -k 1 --json"))
+    assert (found["bundles"], found["payloads"]) == (["notes"], ["my note"])
 
 
 @pytest.mark.usefixtures("files")
@@ -121,6 +123,9 @@ def test_reports_and_broken_budgets(run):
         ("search bundle queries.npy -k 0", "k must be"),
         ("search bundle --id nobody", "nobody"),
         ("remove bundle", "--ids"),
+        ("remove bundle --id 007", "id 007"),
+        ("search bundle queries.npy --deadline soon", "soon"),
+        ("demo -o .", "not empty"),
         ("info queries.npy", "not an edgehash model"),
         ("simulate bundle queries.npy --memory lots", "lots"),
         ("runtime --target toaster -o out", "toaster"),

@@ -6,6 +6,7 @@ import pathlib
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import edgehash
@@ -73,6 +74,22 @@ def test_a_strangers_file_with_one_of_our_names_is_never_replaced(tmp_path, name
     with pytest.raises(InputError, match=name):
         edgehash.export(Model(64), None, tmp_path, overwrite=True, discard_added=True)
     assert contents(tmp_path) == {name: b"an app's own"}
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "encoder.onnx"])
+def test_nor_is_one_that_lies_beside_a_bundles_index(tmp_path, name):
+    edgehash.export(Model(64), None, tmp_path)
+    (tmp_path / name).write_text("an app's own")
+    with pytest.raises(InputError, match=name):
+        edgehash.export(Model(64), None, tmp_path, overwrite=True, discard_added=True)
+    assert (tmp_path / name).read_text() == "an app's own"
+
+
+def test_a_fitted_hasher_takes_a_frames_columns_by_name(items, tmp_path):
+    frame = pd.DataFrame(items[:300]).add_prefix("x")
+    hasher = edgehash.FlowHasher(bits=16, effort=0.1, scoring="hamming").fit(frame)
+    straight = edgehash.export(hasher, frame, tmp_path / "straight")
+    assert contents(edgehash.export(hasher, frame.iloc[:, ::-1], tmp_path / "turned")) == contents(straight)
 
 
 @pytest.mark.parametrize("compacted", [False, True])
@@ -183,6 +200,19 @@ def test_adopted_codes_are_searched_with_a_new_embedding_and_keep_growing(traine
     assert index.payloads("item 7") == ["item 7"]
     index.add(renewed[0] + 5, "later")
     assert index.search(renewed[0] + 5, 1).ids.tolist() == ["later"]
+
+
+def test_adopting_a_bundle_keeps_its_metric_and_pairs_vectors_with_their_own_codes(trained, items, tmp_path):
+    model, rows = trained("hamming", "cosine"), items[:200]
+    named = edgehash.export(model, rows, tmp_path / "named", ids=[f"item {row}" for row in range(200)])
+    with pytest.raises(InputError, match="--sample-ids"):
+        edgehash.adopt(named, rows, tmp_path / "new")
+
+    numbered = Index(edgehash.export(model, rows, tmp_path / "numbered"))
+    in_order = edgehash.adopt(numbered.path, rows, tmp_path / "new")
+    numbered.add(rows[0], 0, replace=True)  # which puts it last
+    assert edgehash.adopt(numbered.path, rows, tmp_path / "again") == in_order
+    assert Index(tmp_path / "new").metric == "cosine"
 
 
 def test_another_tools_codes_are_adopted_bit_for_bit(items, tmp_path):

@@ -67,6 +67,5 @@ def survive(folder, kills):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        print(
-            f"{sys.argv[1]} kills lost none of {survive(Path(temporary), int(sys.argv[1]))} acknowledged steps"
-        )
+        steps = survive(Path(temporary), int(sys.argv[1]))
+    print(f"{sys.argv[1]} kills lost none of {steps} acknowledged steps")

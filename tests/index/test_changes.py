@@ -148,10 +148,10 @@ def test_an_id_is_never_handed_out_twice(bundle, items):
     [
         (lambda index, rows: index.add(rows, [5000, 5001, 5000]), "rows 0 and 2 have the same id, 5000"),
         (lambda index, rows: index.add(rows, [5000, 7, 5001]), "row 1, id 7: this id is already in use"),
-        (lambda index, rows: index.add(rows, ["a", "b", "c"]), "all integers or all text"),
+        (lambda index, rows: index.add(rows, ["a", "b", "c"]), "row 0, id 'a': .*all integers or all text"),
         (lambda index, rows: index.add(rows, [5000]), "3 items but 1 ids"),
-        (lambda index, rows: index.add(rows, [1.5, 2, 3]), "not 1.5"),
-        (lambda index, rows: index.add(rows, [-1, 2, 3]), "-1 is outside"),
+        (lambda index, rows: index.add(rows, [1.5, 2, 3]), "row 0 .* 1.5"),
+        (lambda index, rows: index.add(rows, [-1, 2, 3]), "-1, outside"),
         (lambda index, rows: index.add(rows, payloads=["", "x" * 70_000, ""]), "row 1: .* 65,535 bytes"),
         (lambda index, rows: index.remove([1, 5000]), "id 5000"),
         (lambda index, rows: index.remove(groups=["nowhere"]), "nowhere"),
@@ -200,6 +200,50 @@ def test_changes_can_live_beside_a_read_only_bundle(model, bundle, items, tmp_pa
     edgehash.export(model, items[:9], bundle, overwrite=True)
     with pytest.raises(InputError, match="another bundle"):
         Index(bundle, changes=tmp_path / "changes")
+
+
+def test_a_bundles_own_journal_is_not_overlooked_beside_a_folder_of_changes(bundle, items, tmp_path):
+    Index(bundle).add(items[0])
+    with pytest.raises(InputError, match="changes of its own"):
+        Index(bundle, changes=tmp_path / "changes")
+
+
+def test_an_add_never_stores_the_codes_of_a_model_that_was_replaced_meanwhile(trained, items, tmp_path):
+    bundle = edgehash.export(trained("hamming"), items[:5], tmp_path / "b")
+
+    def ids():
+        edgehash.export(trained("weighted"), items[:5], bundle, overwrite=True)
+        yield 9
+
+    index = Index(bundle, changes=tmp_path / "changes")
+    with pytest.raises(InputError, match="exported anew"):
+        index.add(items[9], ids())
+    assert len(index) == 5
+
+
+def test_a_reader_forgets_a_record_that_its_writer_took_back(bundle, items):
+    reader = Index(bundle)
+    Index(bundle).add(items[0], 5000)
+    assert 5000 in reader
+    (bundle / "journal.bin").write_bytes(b"")
+    for key in (6000, 6001):
+        Index(bundle).add(items[0], key)
+    assert reader.ids()[len(items) :].tolist() == [6000, 6001]
+
+
+def test_compaction_keeps_a_private_file_private(bundle, items):
+    (bundle / "index.bin").chmod(0o600)
+    index = Index(bundle)
+    index.add(items[0])
+    index.compact()
+    assert (bundle / "index.bin").stat().st_mode & 0o777 == 0o600
+
+
+def test_limits_are_given_as_on_the_command_line(bundle, items):
+    index = Index(bundle, storage="1kB", window="1MB")
+    assert len(index.search(items[0], deadline="10s").ids) == 10
+    with pytest.raises(BudgetError, match="limit is 1,000"):
+        index.add(items[0])
 
 
 def test_writers_take_turns_and_readers_see_whole_batches(bundle, items):

@@ -82,6 +82,16 @@ def test_salvage_keeps_every_sound_record_and_the_damaged_file(journalled):
     assert Index(folder).ids().tolist() == [0, 1, 2, 3, 4]
 
 
+def test_salvage_never_hands_a_lost_id_out_again_nor_copies_a_sound_journal(tmp_path):
+    folder = edgehash.export(Model(64), None, tmp_path / "b")
+    Index(folder).add(codes=np.uint64([[1], [2]]))
+    assert edgehash.salvage(folder) is None
+    journal = folder / "journal.bin"
+    journal.write_bytes(flipped(journal.read_bytes(), 70))
+    edgehash.salvage(folder)
+    assert Index(folder).add(codes=np.uint64([3])).tolist() == [2]
+
+
 def test_a_journal_for_another_base_is_refused_untouched(journalled, tmp_path):
     other = edgehash.export(Model(64), None, tmp_path / "other", codes=np.uint64([[7]]))
     (other / "journal.bin").write_bytes(journalled[1])

@@ -285,3 +285,16 @@ def test_bundles_with_different_models_are_searched_as_one(trained, items, queri
     other = edgehash.export(trained(metric="dot"), items, tmp_path / "c")
     with pytest.raises(InputError, match="dot and euclidean"):
         edgehash.search_together([tmp_path / "a", other], queries)
+
+
+def test_bit_counts_are_never_merged_with_distances(trained, items, tmp_path):
+    bare = edgehash.export(Model(64, trained("hamming").encoder), items[:5], tmp_path / "bare")
+    with pytest.raises(InputError, match="bare only counts bits"):
+        edgehash.search_together([edgehash.export(trained(), items[:5], tmp_path / "b"), bare], items[0])
+
+
+def test_a_merged_search_says_that_it_is_partial(tmp_path):
+    folder = edgehash.export(Model(64), None, tmp_path / "b", codes=np.zeros((200_000, 1), np.uint64))
+    for deadline, is_partial in ((0, True), (None, False)):
+        [hit] = edgehash.search_together([folder], None, 1, codes=np.uint64([1]), deadline=deadline)
+        assert hit.partial == is_partial
