@@ -58,12 +58,13 @@ def neon_rows(folder, base, queries):
     return [(bits, an_item(bits, "hamming"), an_item(bits, "weighted")) for bits in (64, 128, 256)]
 
 
-def memory_rows(folder, base):
-    """The runtime allocates nothing, so its memory is what it asks for."""
+def million(folder, base):
     model = edgehash.train(base[:20_000], bits=128, effort=0.2)
-    bundle = edgehash.export(
-        model, np.resize(base, (MILLION, base.shape[1])), folder / "million", partitions=0
-    )
+    return edgehash.export(model, np.resize(base, (MILLION, base.shape[1])), folder / "million", partitions=0)
+
+
+def memory_rows(bundle, base):
+    """The runtime allocates nothing, so its memory is what it asks for."""
     edgehash.Index(bundle).add(base[:1000])
     file, journal = (np.fromfile(bundle / name, np.uint8) for name in ("index.bin", "journal.bin"))
     index, request = Snapshot(host.runtime(), file), np.zeros((), abi.REQUEST)
@@ -99,7 +100,7 @@ def main():
         table(
             "runtime-neon", ["bits", "Hamming", "weighted"], neon_rows(folder, base, queries), publish=publish
         )
-        table("runtime-memory", ["", "KB"], memory_rows(folder, base), publish=publish)
+        table("runtime-memory", ["", "KB"], memory_rows(million(folder, base), base), publish=publish)
 
 
 if __name__ == "__main__":

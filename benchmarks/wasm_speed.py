@@ -3,12 +3,13 @@
 import json
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 
 import edgehash
-from benchmarks.common import arguments, load, table, timed
+from benchmarks.common import arguments, load, table
 from device_sim.index import Index
 from edgehash import host
 
@@ -19,11 +20,15 @@ import { Index } from "./edgehash.mjs";
 
 const index = await Index.open(read("edgehash.wasm"), read("bundle/index.bin"));
 const { queries, items } = JSON.parse(read(0));
-const timed = (call) => { const start = performance.now(); call(); return performance.now() - start; };
-const searches = () => queries.map((query) => timed(() => index.search(query)));
-const adds = () => items.map((vector) => timed(() => index.recordAdd([{ vector }])));
-searches(), adds();  // the engine optimises code that has run for a while
-console.log(JSON.stringify([searches(), adds()]));
+function milliseconds(call, rows) {
+  rows.forEach(call);  // the engine optimises code that has run for a while
+  const start = process.cpuUsage();
+  rows.forEach(call);
+  const { user, system } = process.cpuUsage(start);
+  return (user + system) / 1000 / rows.length;
+}
+const search = milliseconds((query) => index.search(query), queries);
+console.log(search, milliseconds((vector) => index.recordAdd([{ vector }]), items));
 """
 
 
@@ -31,10 +36,14 @@ def milliseconds(folder, model, items, queries):
     bundle = edgehash.export(model, items, folder / "bundle", partitions=0, overwrite=True)
     given = json.dumps({"queries": queries.tolist(), "items": items[:ADDED].tolist()})
     node = ["node", "--input-type=module", "--eval", SCRIPT]
-    searches, adds = json.loads(subprocess.check_output(node, cwd=folder, input=given, text=True))
+    search, add = map(float, subprocess.check_output(node, cwd=folder, input=given, text=True).split())
     index = Index(host.runtime(16), bundle, threads=1)
-    native = [1000 * timed(lambda query=query: index.search(query))[1] for query in queries]
-    return [f"{np.median(times):.3f}" for times in (searches, native, adds)]
+    index.search(queries[0])  # checks the file
+    start = time.process_time()
+    for query in queries:
+        index.search(query)
+    native = 1000 * (time.process_time() - start) / len(queries)
+    return [f"{figure:.2f}" for figure in (search, native, add)]
 
 
 def main():

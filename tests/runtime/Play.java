@@ -41,7 +41,7 @@ public class Play {
         byte[] file = Files.readAllBytes(folder.resolve("bundle/index.bin"));
         Files.write(folder.resolve("apk"), ByteBuffer.allocate(4 + file.length).putInt(0).put(file).array());
         Index index = new Index(FileChannel.open(folder.resolve("apk")).map(FileChannel.MapMode.READ_ONLY, 4, file.length));
-        index.apply(Files.readAllBytes(folder.resolve("changes/journal.bin")));
+        index.applyRecords(Files.readAllBytes(folder.resolve("changes/journal.bin")));
         index.verify();
 
         byte[] stored = Files.readAllBytes(folder.resolve("queries.bin"));
@@ -75,10 +75,10 @@ public class Play {
             added.add(item);
         }
         byte[] record = index.recordAdd(added, false);
-        index.apply(record);
-        refused("journal is damaged", () -> index.apply(record));
+        index.applyRecords(record);
+        refused("journal is damaged", () -> index.applyRecords(record));
         refused("already in use", () -> index.recordAdd(added, false));
-        index.apply(index.recordRemove(allowed.subList(0, 5)));
+        index.applyRecords(index.recordRemove(allowed.subList(0, 5)));
         for (float[] query : queries) say(index.search(query, 10));
         index.compactInto(FileChannel.open(folder.resolve("changes/index.bin"), CREATE_NEW, READ, WRITE));
         System.out.write(lines.toString().getBytes("UTF-8"));

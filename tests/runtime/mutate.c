@@ -157,7 +157,11 @@ static void make_record(eh_index *index, eh_batch given) {
     if (succeeds(eh_make_record(index, batch, record, (size_t)size))) note(record, (size_t)size);
 }
 
+static void release(void *releases) { ++*(uint64_t *)releases; }
+
 static void use(eh_index *index) {
+    uint64_t releases = 0;
+    if (seed == 0 || below(3) == 0) succeeds(eh_set_window(index, 1 + below(70000), release, &releases));
     eh_info *info = guarded(sizeof *info);
     if (!succeeds(eh_describe(index, info))) return;
     note(info->embedder, (size_t)info->embedder_length);
@@ -198,6 +202,7 @@ static void use(eh_index *index) {
     void *file = is_size(file_size) ? guarded((size_t)file_size) : NULL;
     if (file && succeeds(eh_compact(index, plan, file, (size_t)file_size))) note(file, (size_t)file_size), compacted++;
     succeeds(eh_verify(index));
+    succeeds(releases ? 0 : EH_BAD_ARGUMENT);
 }
 
 static void try_seed(const char *sound_file, size_t file_size, const char *sound_journal, size_t journal_size) {

@@ -9,7 +9,7 @@ const read = (name) => readFileSync(`${folder}/${name}`);
 const wasm = readFileSync(`${runtime}/edgehash.wasm`);
 
 const index = await Index.open(wasm, read("bundle/index.bin"));
-index.apply(read("changes/journal.bin"));
+index.applyRecords(read("changes/journal.bin"));
 index.verify();
 const { dimensions } = index.info;
 const numbers = new Float32Array(Uint8Array.from(read("queries.bin")).buffer);
@@ -29,10 +29,10 @@ say(index.searchById(allow[0]));
 
 const added = queries.map((vector, row) => ({ vector, id: hasText ? `new ${row}` : 1e6 + row, group: "asked", payload: `é${row}` }));
 const record = index.recordAdd(added);
-index.apply(record);
-assert.throws(() => index.apply(record), /journal is damaged/);
+index.applyRecords(record);
+assert.throws(() => index.applyRecords(record), /journal is damaged/);
 assert.throws(() => index.recordAdd(added), /already in use/);
-index.apply(index.recordRemove(allow.slice(0, 5)));
+index.applyRecords(index.recordRemove(allow.slice(0, 5)));
 index.searchBatch(queries).forEach(say);
 writeFileSync(`${folder}/changes/index.bin`, index.compacted());
 console.log(lines.join("\n"));

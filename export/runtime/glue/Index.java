@@ -106,7 +106,7 @@ public final class Index {
         return hits(ITEMS, items(Collections.singletonList(id)), k, options);
     }
 
-    /** The journal record that adds these items. Store it at {@link #journalLength}, then {@link #apply} it. */
+    /** The journal record that adds these items. Store it at {@link #journalLength}, then apply it. */
     public synchronized byte[] recordAdd(List<Item> items, boolean replace) {
         startCall();
         List<Object> ids = new ArrayList<>(), groups = new ArrayList<>(), payloads = new ArrayList<>();
@@ -130,7 +130,7 @@ public final class Index {
     }
 
     /** Apply the next record, or right after opening, the whole stored journal. A torn tail is left out. */
-    public synchronized void apply(byte[] records) {
+    public synchronized void applyRecords(byte[] records) {
         int known = (int) journalLength(), size = known + records.length;
         if (size > journal.capacity()) {
             ByteBuffer previous = journal.duplicate();

@@ -72,11 +72,11 @@ export class Index {
   /** The neighbours of a stored item, itself included. */
   searchById(id: Id, options?: SearchOptions): Hit[];
 
-  /** The journal record that adds these items. Store it after the earlier ones, then `apply` it. */
+  /** The journal record that adds these items. Store it after the earlier ones, then apply it. */
   recordAdd(items: Item[], options?: { replace?: boolean }): Uint8Array;
   recordRemove(ids: Id[]): Uint8Array;
   /** Apply the next record, or right after opening, the whole stored journal. A torn tail is left out. */
-  apply(records: Bytes): void;
+  applyRecords(records: Bytes): void;
   /** A new index.bin that has the journal merged in, and no trace of removed items. */
   compacted(): Uint8Array;
 }

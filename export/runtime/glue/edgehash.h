@@ -4,7 +4,7 @@
  *           function gives its size. Align buffers to 8 bytes; 4 are enough for the file and the journal.
  * Results   Every function returns a count or a size or, when negative, an EH_* status.
  * Threads   Any number of threads may use one index at once, each with its own workspace and request.
- *           Only eh_open_index and eh_attach_journal need the index to themselves.
+ *           Only eh_open_index, eh_set_window and eh_attach_journal need the index to themselves.
  * Trust     The bytes of files and journals are checked. Pointers are not: none may be NULL unless it says so.
  * Items     An id is your name for an entry. An item is its number in this open index, from 0 to below
  *           eh_info.item_limit. Compaction renumbers items, and never changes ids.

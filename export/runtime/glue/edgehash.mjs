@@ -104,7 +104,7 @@ export class Index {
     return this.#record(REMOVE, ids.length, [0, this.#values(ids), 0, 0]);
   }
 
-  apply(records) {
+  applyRecords(records) {
     this.#top = this.#kept;
     const [bytes, known] = [asBytes(records), this.info.journalLength];
     const size = known + bytes.length;
