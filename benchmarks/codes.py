@@ -11,7 +11,7 @@ def coder(encoder):
 def hamming_distances(query_codes, codes):
     places = np.uint64(1) << np.arange(codes.shape[1], dtype=np.uint64)
     queries, items = query_codes.astype(np.uint64) @ places, codes.astype(np.uint64) @ places
-    return np.bitwise_count(queries[:, None] ^ items)
+    return np.array([np.bitwise_count(items ^ query) for query in queries])
 
 
 def nearest_codes(query_codes, codes, k):

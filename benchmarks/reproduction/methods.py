@@ -43,8 +43,9 @@ PAPER_OBJECTIVES = {"Alg-SSD": "ssd", "Alg-l1": "l1"}
 OURS = {name: partial(flow, objective=each) for name, each in PAPER_OBJECTIVES.items()} | {"neighbors": flow}
 HAMMING = BASELINES | OURS
 DEFAULT = "default"  # FlowHasher with no options: it scores by weights, so it has no Hamming distances
-EXACT, EXACT_ANGLES = "exact distances", "exact angles"  # no codes; the angles are about the mean
-RANKERS = *HAMMING, DEFAULT, EXACT, EXACT_ANGLES
+EXACT = "exact distances"  # no codes
+DEFAULT_ANGLES, EXACT_ANGLES = "default, angles", "exact angles"  # the same, by the cosine about the mean
+RANKERS = *HAMMING, DEFAULT, DEFAULT_ANGLES, EXACT, EXACT_ANGLES
 
 
 def fit(method, vectors, bits, seed=0):
@@ -53,10 +54,11 @@ def fit(method, vectors, bits, seed=0):
 
 def search(method, training, bits, items, queries, k):
     """(queries, k) rows of `items`, nearest first."""
-    if method == EXACT:
+    if method in (DEFAULT_ANGLES, EXACT_ANGLES):
+        centre = training.mean(axis=0)
+        training, items, queries = (normalize(rows - centre) for rows in (training, items, queries))
+    if method in (EXACT, EXACT_ANGLES):
         return true_neighbors(items, queries, k)
-    if method == EXACT_ANGLES:
-        return true_neighbors(*(normalize(rows - training.mean(axis=0)) for rows in (items, queries)), k)
     if method in HAMMING:
         encode = fit(method, training, bits)
         return nearest_codes(encode(queries), encode(items), k)

@@ -18,6 +18,7 @@ BOLD = {
     "Alg-l1": "#56b4e9",
     "neighbors": "#d55e00",
     "default": "black",
+    "default, angles": "#b2182b",
     "CRH on ITQ": "#0072b2",
     "Literal CRH on ITQ": "#56b4e9",
     "CRH on neighbors": "black",
@@ -91,11 +92,16 @@ class Study:
                 panel.spines[["top", "right"]].set_visible(False)
             panels[0].set_ylabel(y_label)
         figure.legend(
-            *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False
+            *grid[0, 0].get_legend_handles_labels(),
+            loc="outside upper center",
+            ncols=9,
+            frameon=False,
+            columnspacing=1,
+            handlelength=1.6,
         )
         pixels = FigureCanvasAgg(figure).print_to_buffer()
         picture = Image.frombytes("RGBA", pixels[1], pixels[0]).convert("RGB")
-        picture.quantize(64, Image.Quantize.FASTOCTREE).save(
+        picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(
             DOCS / "img" / f"reproduction-{name}.png", optimize=True
         )
 
