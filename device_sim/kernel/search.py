@@ -105,7 +105,8 @@ def _keep(index: Struct, request: Struct) -> int:
         return np.int64(request.k)
     if request.shortlist:
         return min(request.k * request.shortlist, MAX_K)
-    return min(max(whole(index.shortlist * CALIBRATED_K * _growth(request), MAX_K), 2 * request.k), MAX_K)
+    usual = np.float64(index.shortlist) * CALIBRATED_K  # ARMv7 has no conversion of an int64 to a float
+    return min(max(whole(usual * _growth(request), MAX_K), 2 * request.k), MAX_K)
 
 
 @function

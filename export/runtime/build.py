@@ -17,7 +17,14 @@ def compile_object(target: Target) -> tuple[bytes, str]:
     environment |= {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "runtime.o")
-        command = [sys.executable, "-P", "-m", "export.runtime.compiler", json.dumps(asdict(target)), output]
+        command: list[str | Path] = [
+            sys.executable,
+            "-P",
+            "-m",
+            "export.runtime.compiler",
+            json.dumps(asdict(target)),
+            output,
+        ]
         child = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
         if child.returncode:
             raise RuntimeError(f"compiling the runtime for {target.triple} failed:\n{child.stderr[-4000:]}")

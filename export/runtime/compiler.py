@@ -42,7 +42,7 @@ def _c_function(name: str, symbol: str, target: Target) -> str:
         for i, (kind, type_) in enumerate(zip(kinds, types, strict=True))
     )
     guard = f"""
-        %mark = getelementptr i8, ptr %a0, i32 {INDEX.fields["damaged"][1]}
+        %mark = getelementptr i8, ptr %a0, i32 {dict(INDEX.fields or {})["damaged"][1]}
         %damage = load i64, ptr %mark, align 4
         %sound = icmp eq i64 %damage, 0
         br i1 %sound, label %run, label %refuse
