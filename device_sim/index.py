@@ -1,7 +1,7 @@
 """A bundle, open for searching and for changes."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -55,19 +55,21 @@ class Index(Reader):
         """The packed codes that these vectors would be stored as."""
         with self._store.reading() as snapshot:
             kind, rows, single = self._rows(snapshot, vectors, None)
-            encoded = self._encode(snapshot, kind, rows, lambda rows: None)
+            encoded = self._encode(snapshot, kind, rows)
             codes = encoded[:, ENCODED_BYTES : ENCODED_BYTES + 8 * snapshot.info.words].copy().view(np.uint64)
         return codes[0] if single else codes
 
-    def _encode(
-        self, snapshot: Snapshot, kind: int, rows: NDArray[Any], advance: Callable[[float], None]
-    ) -> Bytes:
+    def _encode(self, snapshot: Snapshot, kind: int, rows: NDArray[Any]) -> Bytes:
         encoded = np.empty((len(rows), snapshot.info.encoded_size), np.uint8)
-        for start in range(0, len(rows), ROWS_A_REPORT):
-            part = slice(start, start + ROWS_A_REPORT)
-            encoded[part] = snapshot.encode(kind, rows[part], self._threads, start)
-            advance(len(encoded[part]) / len(rows))
+        with self._progress(len(rows)) as advance:
+            for start in range(0, len(rows), ROWS_A_REPORT):
+                part = slice(start, start + ROWS_A_REPORT)
+                encoded[part] = snapshot.encode(kind, rows[part], self._threads, start)
+                advance(len(encoded[part]))
         return encoded
+
+    def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
+        return nullcontext(lambda done: None)
 
     def add(
         self,
@@ -83,24 +85,17 @@ class Index(Reader):
 
         An id that is in use is refused or, with `replace`, given to the new item.
         """
-        return self._add(vectors, codes, (ids, groups, payloads), replace, lambda share: None)
-
-    def _add(
-        self,
-        vectors: Any,
-        codes: Any,
-        given: tuple[Any, Any, Any],
-        replace: bool,
-        advance: Callable[[float], None],
-    ) -> NDArray[Any]:
-        if replace and given[0] is None:
+        if replace and ids is None:
             raise InputError("replace needs the ids of the items")
+        if (vectors is None) == (codes is None):
+            raise InputError("give either vectors or codes to add")
         with self._store.writing():
             with self._store.reading() as snapshot:
                 kind, rows, _ = self._rows(snapshot, vectors, codes)
                 info = snapshot.info
-                columns = columns_for(len(rows), *given, among_text=info.text_ids and info.count > 0)
-                encoded = self._encode(snapshot, kind, rows, advance)
+                among_text = info.text_ids and info.count > 0
+                columns = columns_for(len(rows), ids, groups, payloads, among_text=among_text)
+                encoded = self._encode(snapshot, kind, rows)
             if len(rows):
                 self._append(abi.REPLACE if replace else abi.ADD, encoded, columns, len(rows), info.origin)
         if columns[0] is None:

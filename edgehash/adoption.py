@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,7 +93,7 @@ def _from_bundle(folder: Path) -> tuple[Table, Blueprint, Metric]:
         groups, payloads = (snapshot.read(column, items).tolist() for column in (abi.GROUPS, abi.PAYLOADS))
         table = Table(snapshot.codes(), snapshot.stored_ids(items), payloads=payloads, groups=groups)
     blueprint = Blueprint(info.bits, storage_limit=info.storage_limit, next_id=info.next_id)
-    return table, blueprint, METRICS[info.metric]
+    return table, blueprint, cast(Metric, METRICS[info.metric])
 
 
 def _row_numbers(table: Table, count: int) -> Ids:

@@ -58,6 +58,8 @@ def export(
     device         a profile whose storage the bundle must fit, now and as it grows; or give `storage`
     discard_added  with `overwrite`, replace even a bundle that has had items added
     """
+    if vectors is not None and codes is not None:
+        raise InputError("give vectors or codes, not both")
     folder, runtime = Path(bundle), host.runtime()
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
     if column is None and hasattr(vectors, "columns") and hasattr(model, "feature_names_in_"):
@@ -72,7 +74,12 @@ def export(
         codes = model.codes if codes is None else codes
         table = _code_table(model, codes, rerank, ids=ids, groups=groups, payloads=payloads)
     else:
-        _check_vectors(model, table.vectors, codes)
+        _check_vectors(model, table.vectors, "vectors")
+    examples = None if queries is None else read_vectors(queries)
+    if examples is not None:
+        _check_vectors(model, examples, "queries")
+        if not len(examples):
+            raise InputError("there are no queries to calibrate the partitions on")
     limit = _storage_limit(device, storage)
     write_items(
         folder,
@@ -80,7 +87,7 @@ def export(
         table,
         are_codes=vectors is None,
         wanted_partitions=partitions,
-        examples=None if queries is None else read_vectors(queries),
+        examples=examples,
         threads=threads,
         overwrite=overwrite,
         discard_added=discard_added,
@@ -143,25 +150,24 @@ def as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model
     return replace(model, embedder=model.embedder or embedder)
 
 
-def _check_vectors(model: Model, vectors: Vectors, codes: Any) -> None:
-    if codes is not None:
-        raise InputError("give vectors or codes, not both")
+def _check_vectors(model: Model, vectors: Vectors, name: str) -> None:
     if model.encoder is None:
         raise InputError(
-            "this model was trained from a matrix alone and cannot encode; export it without vectors"
+            f"this model was trained from a matrix alone and cannot encode; export it without {name}"
         )
     if vectors.shape[1] != model.encoder.dimensions:
         raise InputError(
-            f"the model takes vectors of {model.encoder.dimensions:,} dimensions, not {vectors.shape[1]:,}"
+            f"the model takes {name} of {model.encoder.dimensions:,} dimensions, not {vectors.shape[1]:,}"
         )
 
 
 def _code_table(model: Model, codes: Any, rerank: bool, **columns: Any) -> Table:
     words = -(-whole_number(model.bits, "bits", MAX_BITS) // 64)
+    is_weighted = model.encoder and model.encoder.quantiser
+    if (rerank and not model.encoder) or (codes is not None and (rerank or is_weighted)):
+        raise InputError("reranking and weighted scoring need the items' vectors, not their codes")
     if codes is None:
         codes = np.empty((0, words), np.uint64)
-    elif rerank or (model.encoder and model.encoder.quantiser):
-        raise InputError("reranking and weighted scoring need the items' vectors, not their codes")
     return read_table(as_codes(codes, words)[0], **columns)
 
 

@@ -1,6 +1,7 @@
 """Bundles on this machine: `device_sim`'s index with the host's runtime, and users' files as input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -46,6 +47,9 @@ class Index(device.Index):
         rows = read_vectors(vectors)
         return rows[:][0] if getattr(vectors, "ndim", 2) == 1 else rows
 
+    def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
+        return progress.task("Encoding the items", rows)
+
     def add(
         self,
         vectors: Any = None,
@@ -67,8 +71,7 @@ class Index(device.Index):
 
             table = read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
             vectors, ids, groups, payloads = table.vectors, table.ids, table.groups, table.payloads
-        with progress.task("Adding", 1) as advance:
-            return self._add(vectors, codes, (ids, groups, payloads), replace, advance)
+        return super().add(vectors, ids, codes=codes, groups=groups, payloads=payloads, replace=replace)
 
 
 def salvage(bundle: str | PathLike[str], *, changes: str | PathLike[str] | None = None) -> Path | None:
@@ -94,6 +97,8 @@ def search_together(
 
     Each hit names its bundle by its key or its path. Among equals, the earlier bundle comes first.
     """
+    if isinstance(bundles, str | PathLike | Index):
+        raise InputError(f"give a list of bundles, not {bundles!r}")
     if not isinstance(bundles, Mapping):
         opened = [bundle if isinstance(bundle, Index) else Index(bundle) for bundle in bundles]
         bundles = {

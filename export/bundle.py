@@ -85,7 +85,7 @@ def check_destination(
     if JOURNAL_FILE not in in_the_way:
         return {}
     return {
-        "parent": int.from_bytes(_start_of(folder / INDEX_FILE)[16:24], "little", signed=True),
+        "parent": int.from_bytes(_start_of(folder / JOURNAL_FILE)[8:16], "little", signed=True),  # its base
         "parent_journal": (folder / JOURNAL_FILE).stat().st_size,
     }
 

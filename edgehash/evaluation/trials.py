@@ -19,7 +19,7 @@ from device_sim.profiles import Profile
 from device_sim.reader import Filter
 from device_sim.runtime import buffer
 from device_sim.searcher import Options, Search, Searcher
-from device_sim.snapshot import Snapshot
+from device_sim.snapshot import Columns, Snapshot
 from edgehash import host, partitions, progress
 from edgehash.calibration import calibrate
 from edgehash.data import Table, Vectors, take
@@ -252,7 +252,7 @@ def _column_bytes(table: Table) -> int:
     if all(column is None for column in columns):
         return 0
 
-    def size(columns: tuple[object, object, object]) -> int:
+    def size(columns: Columns) -> int:
         sizes = (min(CODES_A_BATCH, count - start) for start in range(0, count, CODES_A_BATCH))
         blank = Items(count, abi.CODES, (np.zeros((size, 1), np.uint64) for size in sizes), columns)
         return len(fill_index(runtime, empty_index(runtime, Blueprint(64)), blank))

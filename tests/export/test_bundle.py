@@ -139,6 +139,17 @@ def test_a_kill_at_any_step_leaves_the_old_bundle_or_the_new(trained, items, tmp
     assert list(dict.fromkeys(seen)) == [(11, "hamming"), (20, "weighted")]
 
 
+def test_a_journal_that_outlives_a_compaction_and_then_an_export_is_still_retired(model, items, bundle):
+    index, journal = Index(bundle), bundle / "journal.bin"
+    index.add(items[0])
+    left_by_a_kill = journal.read_bytes()
+    index.compact()
+    journal.write_bytes(left_by_a_kill)
+    edgehash.export(model, items[:5], bundle, overwrite=True, discard_added=True)
+    journal.write_bytes(left_by_a_kill)
+    assert len(Index(bundle)) == 5
+
+
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
 def test_a_full_disk_or_an_interrupt_leaves_the_old_bundle(model, items, bundle, monkeypatch, failure):
     def fail(*arguments):
@@ -155,6 +166,19 @@ def test_a_bundle_that_cannot_fit_is_refused(model, items, tmp_path):
     with pytest.raises(BudgetError, match="limit is 20,000"):
         edgehash.export(model, items, tmp_path / "b", storage="20kB")
     assert not (tmp_path / "b").exists()
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"), [((5, 3), "queries of 24 dimensions, not 3"), ((0, 24), "no queries")]
+)
+def test_example_queries_are_checked_before_the_kernel_reads_them(model, items, tmp_path, shape, cause):
+    with pytest.raises(InputError, match=cause):
+        edgehash.export(model, items, tmp_path / "b", partitions=4, queries=np.ones(shape))
+
+
+def test_a_model_without_an_encoder_cannot_rerank(tmp_path):
+    with pytest.raises(InputError, match="need the items' vectors"):
+        edgehash.export(Model(64), None, tmp_path / "b", rerank=True)
 
 
 def test_another_embedder_is_refused(items, tmp_path):

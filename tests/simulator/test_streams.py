@@ -117,7 +117,7 @@ def test_a_growing_journal_counts_as_memory_and_compaction_frees_it(small, items
         ('{"add": "new.npy", "ids": [1]}', "30 items but 1 ids"),
         ('{"search": "new.npy", "by_group": "yes"}', "true or false"),
         ('{"search": "new.npy", "k": "ten"}', "k must be"),
-        ('{"remove": [1.5]}', "integer or text"),
+        ('{"remove": [1.5]}', "integers or text"),
         ('{"remove": 0}', "id 0: no item"),
     ],
 )
