@@ -41,23 +41,25 @@ class Section(IntEnum):
     SELF_TEST = 4
     EMBEDDER = 5
     CENTRES = 6
+    CENTRE_VECTORS = 7
+    RESIDUAL_WEIGHTS = 8
     # The items.
-    CODES = 7
-    PARTITION_STARTS = 8
-    RANK_LOW = 9
-    RANK_HIGH = 10
-    RANK_SAMPLES = 11
-    ID_STARTS = 12
-    ID_VALUES = 13
-    ID_TEXT = 14
-    GROUP_STARTS = 15
-    GROUP_VALUES = 16
-    GROUP_TEXT = 17
-    PAYLOAD_STARTS = 18
-    PAYLOAD_VALUES = 19
-    PAYLOAD_TEXT = 20
-    VECTORS = 21
-    CHECKSUMS = 22
+    CODES = 9
+    PARTITION_STARTS = 10
+    RANK_LOW = 11
+    RANK_HIGH = 12
+    RANK_SAMPLES = 13
+    ID_STARTS = 14
+    ID_VALUES = 15
+    ID_TEXT = 16
+    GROUP_STARTS = 17
+    GROUP_VALUES = 18
+    GROUP_TEXT = 19
+    PAYLOAD_STARTS = 20
+    PAYLOAD_VALUES = 21
+    PAYLOAD_TEXT = 22
+    VECTORS = 23
+    CHECKSUMS = 24
 
 
 SECTIONS = len(Section)
@@ -80,7 +82,10 @@ HEADER_FIELDS = [
     *fields("<i4", "bias_bits planes rank"),  # planes is 0 under Hamming scoring
     *fields("<i4", "regions partitions probes shortlist"),
     *fields("<f4", "bias_low bias_step clip"),
-    *fields("<f4", "usual_length usual_length_spread usual_share usual_share_spread unused"),
+    *fields("<f4", "usual_length usual_length_spread usual_share usual_share_spread"),
+    # Where items are coded as residuals, their own scoring. residual_planes is 0 otherwise.
+    *fields("<f4", "residual_bias_low residual_bias_step residual_clip"),
+    *fields("<i4", "residual_bias_bits residual_planes"),
     *fields("<f8", "added_length added_share"),  # sums over the added items, to measure drift
 ]
 HEADER = np.dtype([*HEADER_FIELDS, ("sections", SECTION, SECTIONS)])

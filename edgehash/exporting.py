@@ -1,5 +1,6 @@
 """`export`: from a model and its items to a bundle."""
 
+import math
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -116,10 +117,13 @@ def write_items(
     corpus, calibrate = partitions.Corpus(blueprint, kind, rows, examples, threads), None
     count = partitions.choose_count(wanted_partitions, len(rows), blueprint.bits)
     is_optional = wanted_partitions == "auto"
-    if count and not (
-        is_optional and 0 < blueprint.storage_limit < bundle_bytes(blueprint, len(rows), count)
-    ):
-        blueprint = replace(blueprint, centres=corpus.find_centres(count, only_if_they_pay=is_optional))
+    spare = (
+        blueprint.storage_limit - bundle_bytes(blueprint, len(rows), count)
+        if blueprint.storage_limit
+        else math.inf
+    )
+    if count and (spare >= 0 or not is_optional):
+        blueprint = corpus.partitioned(count, only_if_it_pays=is_optional, spare_bytes=spare)
     if blueprint.centres is not None:
         calibrate = partial(corpus.probes_needed, ids=columns[0])
 

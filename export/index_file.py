@@ -31,6 +31,15 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Residuals:
+    """Codes each item's offset from its partition's centre; the bundle's encoder only picks partitions."""
+
+    encoder: Encoder
+    scales: Floats  # (partitions,)
+    values: NDArray[np.int8]  # (partitions, features): a centre, in centred features, is scale * values
+
+
+@dataclass(frozen=True)
 class Blueprint:
     """All that an index file holds besides its items."""
 
@@ -41,6 +50,7 @@ class Blueprint:
     rerank: bool = False
     centres: NDArray[np.uint64] | None = None  # a code for each partition
     probes: int = 0
+    residuals: Residuals | None = None
     storage_limit: int = 0
     next_id: int = 0  # ids below it are never handed out
 
@@ -123,6 +133,24 @@ def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 
     if blueprint.centres is not None:
         sections[Section.CENTRES] = _in_blocks(blueprint.centres)
         fields |= {"partitions": len(blueprint.centres), "probes": blueprint.probes}
+    if residuals := blueprint.residuals:
+        coder, rows = (
+            residuals.encoder,
+            np.pad(residuals.values, ((0, 0), (0, -residuals.values.shape[1] % 4))),
+        )
+        assert coder.quantiser
+        sections[Section.CENTRE_VECTORS] = np.hstack(
+            [residuals.scales.astype("<f4")[:, None].view(np.int8), rows]
+        )
+        sections[Section.RESIDUAL_WEIGHTS] = np.concatenate(
+            [_padded(part) for part in (coder.centre, coder.weights, coder.offset)]
+        )
+        scoring = dict(vars(coder.quantiser))
+        sections[Section.QUANTISER] = scoring.pop("parameters")
+        fields |= {
+            name if name in ("rank", "regions") else f"residual_{name}": value
+            for name, value in scoring.items()
+        }
 
     header, body = np.zeros((), fmt.HEADER), bytearray(fmt.HEADER_BYTES)
     for which in Section:

@@ -14,6 +14,7 @@ from device_sim.kernel.memory import (
     Address,
     Struct,
     address_of,
+    as_int,
     function,
     inline,
     ints,
@@ -51,11 +52,11 @@ def journal_entry(index: Struct, item: int) -> Struct:
 def entry_value(index: Struct, entry: Struct, column: int) -> Value:
     text = address_of(entry) + ENTRY_BYTES + (0 if entry.is_removal else index.encoded_bytes)
     if column == IDS:
-        return entry.number if entry.id_length == NUMBER else text, np.int64(entry.id_length)
+        return entry.number if entry.id_length == NUMBER else text, as_int(entry.id_length)
     text += max(entry.id_length, 0)
     if column == GROUPS:
-        return text, np.int64(entry.group_length)
-    return text + entry.group_length, np.int64(entry.payload_length)
+        return text, as_int(entry.group_length)
+    return text + entry.group_length, as_int(entry.payload_length)
 
 
 @function
@@ -75,7 +76,7 @@ def value_of(index: Struct, column: int, item: int) -> Value:
         start = packed_value(index, starts, run)
     first = packed_value(index, values, run)
     if column == IDS and text.width == 0:
-        return np.int64(np.uint64(first) + np.uint64(item) - np.uint64(start)), NUMBER
+        return as_int(np.uint64(first) + np.uint64(item) - np.uint64(start)), NUMBER
     last = packed_value(index, values, run + 1)
     if not (0 <= first <= last <= text.count and last - first <= MAX_TEXT):
         index.damaged = 1
@@ -90,14 +91,14 @@ def compare(left: Value, right: Value) -> int:
         return 0 if left[0] == right[0] else -1 if np.uint64(left[0]) < np.uint64(right[0]) else 1
     for i in range(min(left[1], right[1])):
         if octets(left[0])[i] != octets(right[0])[i]:
-            return np.int64(octets(left[0])[i]) - np.int64(octets(right[0])[i])
+            return as_int(octets(left[0])[i]) - as_int(octets(right[0])[i])
     return left[1] - right[1]
 
 
 @function
 def fingerprint(value: Value) -> int:
     """31 well-mixed bits."""
-    mixed = np.int64(scramble(np.uint64(value[0]))) if value[1] == NUMBER else xxh64(value[0], value[1], 0)
+    mixed = as_int(scramble(np.uint64(value[0]))) if value[1] == NUMBER else xxh64(value[0], value[1], 0)
     return shift_down(mixed, 33)
 
 

@@ -6,13 +6,12 @@ import numpy as np
 
 from device_sim.abi import Status
 from device_sim.format import DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
-from device_sim.kernel.handle import section, whole_section
+from device_sim.kernel.handle import compact_bytes, index_at, section, verified, whole_section
 from device_sim.kernel.linear import add_product, add_scaled, assign, dot, padded
 from device_sim.kernel.memory import (
     Address,
     Pointer,
     Struct,
-    address_of,
     clear,
     copy,
     floats,
@@ -32,7 +31,7 @@ LARGEST_SQUARE = 1e36  # leaves float32 room for the sums that follow
 
 @function
 def encoder_scratch_bytes(index: Struct) -> int:
-    for_quantiser = scratch_floats(index.features, index.signs, index.rank) if index.planes else 0
+    for_quantiser = scratch_floats(index.features, index.bits, index.rank) if index.planes else 0
     return 4 * max(2 * padded(index.widest), padded(for_quantiser))
 
 
@@ -111,10 +110,24 @@ def compress(index: Struct, centred: Pointer, compact: Address) -> None:
 
 
 @function
-def expand(index: Struct, compact: Address, centred: Pointer) -> None:
-    clear(address_of(centred), 4 * padded(index.features))
-    for i in range(index.features):
-        centred[i] = np.float32(signed_octets(compact + 4)[i]) * floats(compact)[0]
+def add_compact(index: Struct, total: Pointer, compact: Address, factor: float) -> None:
+    scale, values, done = (
+        floats(compact)[0] * factor,
+        signed_octets(compact + 4),
+        index.features & -FLOAT_LANES,
+    )
+    for i in range(0, done, FLOAT_LANES):
+        store(total + i, load(total + i, FLOAT_LANES) + to_floats(load(values + i, FLOAT_LANES)) * scale)
+    for i in range(done, index.features):
+        total[i] += np.float32(values[i]) * scale
+
+
+@function
+def add_partition_centre(index: Struct, total: Pointer, partition: int, factor: float) -> None:
+    """With -1, from centred features to what the residuals' model takes; with +1, back."""
+    offset = section(index, Section.CENTRE_VECTORS).offset + partition * compact_bytes(index)
+    add_compact(index, total, verified(index, offset, compact_bytes(index)), factor)
+    add_scaled(total, centre_of(index_at(index.coder)), factor, padded(index.features))
 
 
 @function

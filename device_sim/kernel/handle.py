@@ -38,19 +38,22 @@ from device_sim.kernel.memory import (
     words_for,
 )
 
-# The header's copy comes first. A byte for each checksum block follows, set once it is verified, and then a
-# byte for each chunk: the number of the window in which it was last read.
+# The header's copy comes first. `coder` is the index whose model codes the items: this one or, for residuals,
+# a twin behind it that has their weights and scoring. After the two come a byte for each checksum block, set
+# once it is verified, and a byte for each chunk: the number of the window in which it was last read.
 INDEX = np.dtype(
     [
         *HEADER_FIELDS,
         ("sections", "u1", HEADER.itemsize - SECTIONS_AT),
-        *fields("<i8", "file damaged words signs widest projection vector_bytes encoded_bytes"),
+        *fields("<i8", "file damaged coder words signs widest projection vector_bytes encoded_bytes"),
         *fields("<i8", "window release release_context window_number resident chunks"),
         *fields("<i8", "live journal journal_size journal_length journal_count"),
         *fields("<i8", "overlay overlay_size capacity dead journal_codes entries id_table"),
+        *fields("<i8", "newest older"),  # the journal's items, chained for each partition
     ]
 )
 INDEX_BYTES = INDEX.itemsize
+FLAGS_AT = 2 * INDEX_BYTES
 CHECKSUM_SHIFT = CHECKSUM_BLOCK.bit_length() - 1
 CHUNK_SHIFT = 16  # the operating system maps 64 KB around a byte that is read
 
@@ -79,7 +82,7 @@ def block_checksum(file: Address, body_end: int, block: int) -> np.int32:
 def _verify_block(index: Struct, block: int) -> None:
     body_end = section(index, Section.CHECKSUMS).offset
     if block_checksum(index.file, body_end, block) == ints(index.file + body_end)[block]:
-        octets(address_of(index) + INDEX_BYTES)[block] = 1  # threads may race, but all write the same
+        octets(address_of(index) + FLAGS_AT)[block] = 1  # threads may race, but all write the same
     else:
         index.damaged = 1
 
@@ -110,7 +113,7 @@ def verified(index: Struct, offset: int, size: int) -> Address:
             if index.window and octets(index.chunks)[chunk] != index.window_number:
                 count_resident(index, 1 << CHUNK_SHIFT)
                 octets(index.chunks)[chunk] = index.window_number
-            if not octets(address_of(index) + INDEX_BYTES)[block]:
+            if not octets(address_of(index) + FLAGS_AT)[block]:
                 _verify_block(index, block)
     return index.file + offset
 
@@ -140,6 +143,12 @@ def packed_value(index: Struct, part: Struct, position: int) -> int:
     if straddles:
         value |= source[1] << (64 - (bit & 63))
     return value & low_bits(part.width)
+
+
+@inline
+def compact_bytes(index: Struct) -> int:
+    """Of a vector kept as a float32 scale and an int8 for each feature."""
+    return 4 + round_up(index.features, 4)
 
 
 @inline

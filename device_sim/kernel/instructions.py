@@ -30,7 +30,7 @@ def _pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
 def _joined(builder: Any, pieces: list[Any]) -> Any:
     while len(pieces) > 1:
         both = range(2 * pieces[0].type.count)
-        pieces = [shuffle(builder, *pieces[at : at + 2], both) for at in range(0, len(pieces), 2)]
+        pieces = [shuffle(builder, pieces[at], pieces[at + 1], both) for at in range(0, len(pieces), 2)]
     return pieces[0]
 
 
@@ -112,7 +112,7 @@ def _load_rows(builder: Any, pointer: Any) -> list[Any]:
 
 
 def _unzipped(builder: Any, rows: list[Any]) -> list[Any]:
-    return [shuffle(builder, *rows[i : i + 2], range(at, 32, 2)) for at in (0, 1) for i in (0, 2, 4, 6)]
+    return [shuffle(builder, rows[i], rows[i + 1], range(at, 32, 2)) for at in (0, 1) for i in (0, 2, 4, 6)]
 
 
 def _zipped(builder: Any, rows: list[Any]) -> list[Any]:

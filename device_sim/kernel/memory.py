@@ -128,6 +128,12 @@ def unaligned_word(builder: Any, address: Any) -> Any:
 
 
 @primitive(types.int64, types.int64)
+def as_int(builder: Any, number: Any) -> Any:
+    """Any integer as an int64, which keeps numba from mixing signed and unsigned into a float."""
+    return number
+
+
+@primitive(types.int64, types.int64)
 def popcount(builder: Any, word: Any) -> Any:
     return builder.ctpop(word)
 
@@ -171,7 +177,13 @@ def whole(value: float, most: int) -> int:
     """`value` rounded down into [0, most]. NaN gives 0, where a bare conversion would be undefined."""
     if value >= np.float64(np.int32(most)):
         return most
-    return np.int64(np.int32(value)) if value > 0 else 0  # type: ignore[return-value]
+    return as_int(np.int32(value)) if value > 0 else 0
+
+
+@inline
+def sortable(bits: int) -> int:
+    """Between a float32's bits and an integer that sorts as the float does, either way."""
+    return bits ^ 0x7FFFFFFF if bits < 0 else bits
 
 
 @inline

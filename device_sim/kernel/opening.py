@@ -26,9 +26,11 @@ from device_sim.format import (
 from device_sim.kernel.checksum import xxh64
 from device_sim.kernel.handle import (
     CHECKSUM_SHIFT,
+    FLAGS_AT,
     INDEX_BYTES,
     block_checksum,
     chunk_table_bytes,
+    compact_bytes,
     count_resident,
     header_at,
     index_at,
@@ -44,6 +46,7 @@ from device_sim.kernel.linear import padded
 from device_sim.kernel.memory import (
     Address,
     Struct,
+    address_of,
     clear,
     copy,
     function,
@@ -130,6 +133,12 @@ def _holds(index: Struct, which: int, count: int, width: int) -> bool:
     return section(index, which).count == count and (count == 0 or section(index, which).width == width)
 
 
+@inline
+def _projection_floats(index: Struct) -> int:
+    """The centre, the weights and their offset."""
+    return padded(index.features) + (index.features + 1) * padded(index.signs)
+
+
 @function
 def _encoder_fits(index: Struct) -> bool:
     """Walk the steps, to learn the widest vector on the way and where the projection starts."""
@@ -149,13 +158,37 @@ def _encoder_fits(index: Struct) -> bool:
             used += ((inputs if kind == MATRIX else 1) + 1) * padded(outputs)
         inputs, index.widest = outputs, max(index.widest, outputs)
     index.projection = whole_section(index, Section.WEIGHTS) + 4 * used
-    used += padded(inputs) + (inputs + 1) * padded(index.signs)
-    quantiser = parameter_bytes(inputs, index.signs, index.rank, index.regions) if index.planes else 0
-    return (
-        inputs == index.features
-        and _holds(index, Section.WEIGHTS, used if index.dimensions else 0, 32)
-        and _holds(index, Section.QUANTISER, quantiser, 8)
-    )
+    used += _projection_floats(index)
+    return inputs == index.features and _holds(index, Section.WEIGHTS, used if index.dimensions else 0, 32)
+
+
+@function
+def _coder_fits(index: Struct) -> bool:
+    coder = index
+    if index.residual_planes:
+        coder = index_at(address_of(index) + INDEX_BYTES)
+        copy(address_of(coder), address_of(index), INDEX_BYTES)
+        coder.planes, coder.clip, coder.bias_bits = (
+            index.residual_planes,
+            index.residual_clip,
+            index.residual_bias_bits,
+        )
+        coder.bias_low, coder.bias_step = index.residual_bias_low, index.residual_bias_step
+        coder.signs, coder.projection = (
+            coder.bits - coder.bias_bits,
+            whole_section(index, Section.RESIDUAL_WEIGHTS),
+        )
+        if not (
+            index.planes > 0
+            and index.partitions > 0
+            and _fields_fit(coder)
+            and _holds(index, Section.RESIDUAL_WEIGHTS, _projection_floats(coder), 32)
+            and _holds(index, Section.CENTRE_VECTORS, index.partitions * compact_bytes(index), 8)
+        ):
+            return False
+    index.coder = address_of(coder)
+    quantiser = parameter_bytes(index.features, coder.signs, index.rank, index.regions) if index.planes else 0
+    return _holds(index, Section.QUANTISER, quantiser, 8)
 
 
 @function
@@ -175,7 +208,7 @@ def _items_fit(index: Struct) -> bool:
 
 @function
 def index_size(file_size: int) -> int:
-    return INDEX_BYTES + round_up(checksum_blocks(file_size), 8) + chunk_table_bytes(file_size)
+    return FLAGS_AT + round_up(checksum_blocks(file_size), 8) + chunk_table_bytes(file_size)
 
 
 @function
@@ -206,13 +239,13 @@ def open_index(handle: Address, handle_size: int, file: Address, size: int) -> i
     index.file, index.live = file, index.count
     index.chunks, index.window_number = handle + index_size(size) - chunk_table_bytes(size), 1
     index.words, index.signs = words_for(index.bits), index.bits - index.bias_bits
-    index.vector_bytes = 4 + round_up(index.features, 4) if index.shortlist else 0
+    index.vector_bytes = compact_bytes(index) if index.shortlist else 0
     index.encoded_bytes = ENCODED_BYTES + 8 * index.words + round_up(index.vector_bytes, 8)
-    if not (_encoder_fits(index) and _items_fit(index)):
+    if not (_encoder_fits(index) and _coder_fits(index) and _items_fit(index)):
         return Status.DAMAGED.value
     index.damaged = 0
     for which in range(Section.CODES.value):
-        if which != Section.QUANTISER:
+        if which != Section.QUANTISER and which != Section.CENTRE_VECTORS:
             verified_section(index, which)
     return unless_damaged(index, 0)
 

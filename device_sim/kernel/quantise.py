@@ -51,7 +51,7 @@ OUTSIDE, USUAL_OUTSIDE = 5, 6  # its term in the squared length outside the basi
 SQUARED_ERROR, ERROR = 7, 8  # its terms in |e|^2 and |e|
 
 FULL_SCALE = 32767
-BOOSTS = tuple(np.float32([1.1, 1.3, 1.6, 2.2]))  # how far past its best value each sweep pushes a sign
+BOOSTS = tuple(map(np.float32, (1.1, 1.3, 1.6, 2.2)))  # how far past its best value each sweep pushes a sign
 OVERSHOOT = np.float32(1.2)
 FLIPS_PER_SIGN, MAX_FLIPS = 3, 768
 MAX_RETREATS, RETREAT = 24, np.float32(0.85)

@@ -10,60 +10,64 @@ import math
 
 import numpy as np
 
-from device_sim.abi import CODES, ITEMS, Status
-from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, Section, fields
+from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
 from device_sim.kernel.encode import (
-    centre_features,
     encoder_scratch_bytes,
-    expand,
-    pack_signs,
-    project_centred,
-    query_term,
-    take_code,
 )
-from device_sim.kernel.handle import is_live, verified_section
 from device_sim.kernel.linear import dot, padded
 from device_sim.kernel.memory import (
     Address,
     Pointer,
     Struct,
     address_of,
+    bits_float,
     clear,
-    copy,
-    floats,
+    float_bits,
     function,
-    has_bit,
     inline,
-    ints,
-    is_null,
     low_bits,
     octets,
     popcount,
     quotient,
     round_up,
     shift_down,
+    sortable,
     structure,
     whole,
     words,
 )
-from device_sim.kernel.quantise import reconstruct
-from device_sim.kernel.simd import bitmask, filled, lane_numbers, lane_popcounts, lane_sum, load
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, slot_of, vector_in
+from device_sim.kernel.simd import (
+    Vector,
+    bitmask,
+    filled,
+    lane_minimum,
+    lane_numbers,
+    lane_popcounts,
+    lane_sum,
+    load,
+    low_octets,
+    minimum,
+    reinterpret,
+    store,
+    to_ints,
+    where,
+)
 
 FRACTION = 8
 MAX_MULTIPLIER = 1 << 22  # keeps a score within 31 bits
 TABLE_FRACTION = 16  # bits after the point in the tables' scale
 PLANE_LANES = 16  # a word's planes lie side by side, to be counted at once
 NO_LIMIT = (1 << 31) - 1
+INFINITY = 0x7F800000  # a float32's bits
 TABLE_BYTES = 16 * 16  # for one word: 16 nibbles of 16 values
 USUAL_TABLE_SUM = 200  # what the 8 entries that are summed in a byte may come to for an unrelated item
 
 QUERY = np.dtype(
     [
-        *fields("<i8", "signs planes tables centred keys reranked"),  # addresses
+        *fields("<i8", "model signs planes tables centred residual keys reranked"),  # addresses
         *fields("<i8", "multiplier table_scale level_factor"),
         *fields("<f8", "term offset scale"),
-        *fields("<i8", "keep found bound by_id by_slot filter group_table unfinished"),
+        *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
     ]
 )
 QUERY_BYTES = QUERY.itemsize + -QUERY.itemsize % 64
@@ -73,7 +77,8 @@ query_at = structure(QUERY)
 @function
 def query_bytes(index: Struct) -> int:
     weights = (8 * PLANE_LANES + TABLE_BYTES) * index.words if index.planes else 0
-    return QUERY_BYTES + round_up(8 * index.words, 64) + weights + 4 * padded(index.features)
+    vectors = (8 if index.residual_planes else 4) * padded(index.features)
+    return QUERY_BYTES + round_up(8 * index.words, 64) + weights + vectors
 
 
 @function
@@ -89,116 +94,64 @@ def new_query(index: Struct, memory: Address) -> Struct:
     query.planes = query.signs + round_up(8 * index.words, 64)
     query.tables = query.planes + 8 * PLANE_LANES * index.words
     query.centred = memory + query_bytes(index) - 4 * padded(index.features)
-    query.scale = 1.0
+    query.residual = query.centred - 4 * padded(index.features)
+    query.model, query.scale = address_of(index), 1.0
     return query
 
 
 @function
 def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
     """For each nibble of a code, the cost of each of its 16 values, scaled and rounded down to fit a byte."""
-    heaviest = 0
+    nibble_values, heaviest = lane_numbers(load(magnitudes, 16)), 25
     for first in range(0, 64 * index.words, 64):
-        for half in (0, 4):
-            total = 0
-            for j in range(first + half, first + 64, 8):
-                total += magnitudes[j] + magnitudes[j + 1] + magnitudes[j + 2] + magnitudes[j + 3]
-            heaviest = max(heaviest, total)
-    scale = quotient(2 * USUAL_TABLE_SUM << TABLE_FRACTION, max(heaviest, 25))
+        sums = load(magnitudes + first, 32) + load(magnitudes + first + 32, 32)
+        upper = lane_sum(where(lane_numbers(sums) & 4 > 0, sums, 0))
+        heaviest = max(heaviest, upper, lane_sum(sums) - upper)
+    scale = quotient(2 * USUAL_TABLE_SUM << TABLE_FRACTION, heaviest)
     for nibble in range(16 * index.words):
-        signs = words(query.signs)[nibble >> 4] >> 4 * (nibble & 15)
-        table, four = octets(query.tables + 16 * nibble), magnitudes + 4 * nibble
-        a, b, c, d = four[0] * scale, four[1] * scale, four[2] * scale, four[3] * scale
-        for flips in range(16):
-            cost = (flips & 1) * a + (flips >> 1 & 1) * b + (flips >> 2 & 1) * c + (flips >> 3) * d
-            table[(flips ^ signs) & 15] = min(cost >> TABLE_FRACTION, 255)
+        flips = nibble_values ^ words(query.signs)[nibble >> 4] >> 4 * (nibble & 15)
+        costs = nibble_values ^ nibble_values
+        for bit in range(4):
+            costs = where(flips & 1 << bit > 0, costs + magnitudes[4 * nibble + bit] * scale, costs)
+        store(octets(query.tables + 16 * nibble), low_octets(minimum(costs >> TABLE_FRACTION, 255)))
     query.table_scale = scale
     # The screen multiplies the level, shifted to the top of 16 bits, by this over 2^16.
     query.level_factor = min(query.multiplier * scale << index.bias_bits >> FRACTION + TABLE_FRACTION, 0xFFFF)
 
 
+@inline
+def _sizes(values: Pointer) -> Vector:
+    return reinterpret(reinterpret(load(values, FLOAT_LANES), np.int32) & 0x7FFFFFFF, np.float32)
+
+
 @function
-def _weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Pointer) -> None:
-    largest = total = np.float32(0)
-    for j in range(index.signs):
-        largest, total = max(largest, abs(projections[j])), total + abs(projections[j])
-    typical = math.sqrt(
-        dot(projections, projections, padded(index.signs)) / np.float32(np.int32(index.signs))
-    )
-    top = low_bits(index.planes)
-    unit = min(largest, index.clip * typical) / np.float64(np.int32(top))
+def weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Pointer) -> None:
+    """Turn the projections' sizes into planes and tables."""
+    width = padded(index.signs)
+    for j in range(index.signs, width):
+        projections[j] = 0
+    totals = least = filled(np.float32(0), FLOAT_LANES)
+    for j in range(0, width, FLOAT_LANES):
+        totals, least = totals + _sizes(projections + j), minimum(least, _sizes(projections + j) * -1)
+    total, top = lane_sum(totals), np.float32(np.int32(low_bits(index.planes)))
+    typical = math.sqrt(dot(projections, projections, width) / np.float32(np.int32(index.signs)))
+    unit = min(-lane_minimum(least), index.clip * typical) / top
     unit = max(unit, index.bias_step * ((1 << FRACTION) / 2 / MAX_MULTIPLIER), 1e-38)
 
-    clear(address_of(magnitudes), 4 * 64 * index.words)
-    inverse = 1 / unit
-    for j in range(index.signs):
-        magnitudes[j] = whole(abs(projections[j]) * inverse + 0.5, top)
+    clear(address_of(magnitudes + width), 4 * (64 * index.words - width))
+    for j in range(0, width, FLOAT_LANES):
+        rounded = minimum(_sizes(projections + j) * np.float32(1 / unit) + 0.5, top)
+        store(magnitudes + j, to_ints(where(rounded > 0, rounded, 0)))
     clear(query.planes, 8 * PLANE_LANES * index.words)
-    for plane in range(index.planes):
-        for j in range(0, index.signs, 16):
-            bits = bitmask(load(magnitudes + j, 16) & 1 << plane > 0)
-            words(query.planes)[PLANE_LANES * (j >> 6) + plane] |= bits << (j & 63)
+    for word in range(index.words):
+        for plane in range(index.planes):
+            bits = bitmask(load(magnitudes + 64 * word, 64) & 1 << plane > 0)
+            words(query.planes)[PLANE_LANES * word + plane] = bits
 
     query.scale = 2 * unit / (1 << FRACTION)
     query.offset = query.term + index.bias_low - total
     query.multiplier = whole(index.bias_step / query.scale + 0.5, MAX_MULTIPLIER) if index.bias_bits else 0
     _fill_tables(index, query, magnitudes)
-
-
-@function
-def aim(index: Struct, query: Struct, given: Address, scratch: Address) -> None:
-    """Finish a query whose centred features are set. Its projections, `given` or not, are left in scratch."""
-    projections, magnitudes = floats(scratch), ints(scratch + 4 * 64 * index.words)
-    if is_null(given):
-        project_centred(index, floats(query.centred), projections)
-    else:
-        clear(scratch, 4 * padded(index.signs))
-        copy(scratch, given, 4 * index.signs)
-    query.term = query_term(index, floats(query.centred))
-    pack_signs(index, projections, query.signs)
-    if index.planes:
-        _weigh(index, query, projections, magnitudes)
-
-
-@function
-def _aim_at_item(index: Struct, query: Struct, item: int, scratch: Address) -> None:
-    slot = slot_of(index, item)
-    if index.shortlist:
-        expand(index, vector_in(index, slot), floats(query.centred))
-        aim(index, query, 0, scratch)
-        if index.planes:
-            return
-    take_code(index, code_in(index, slot), BLOCK_WORD_BYTES, query.signs)
-    if index.planes:
-        clear(scratch, 4 * padded(index.signs))
-        for j in range(index.signs):
-            floats(scratch)[j] = 1 if has_bit(query.signs, j) else -1
-        parameters, spare = verified_section(index, Section.QUANTISER), floats(scratch + 8 * 64 * index.words)
-        reconstruct(index, parameters, floats(scratch), floats(query.centred), spare)
-        aim(index, query, 0, scratch)
-
-
-@function
-def prepare(
-    index: Struct, query: Struct, kind: int, rows: Address, given: Address, row: int, scratch: Address
-) -> int:
-    """Make row `row` of the caller's vectors, codes or items into a query."""
-    if kind == ITEMS:
-        if not is_live(index, ints(rows)[row]):
-            return Status.UNKNOWN_ID.value
-        _aim_at_item(index, query, ints(rows)[row], scratch)
-    elif kind == CODES:
-        if index.planes:
-            return Status.NEEDS_VECTORS.value
-        take_code(index, rows + 8 * index.words * row, 8, query.signs)
-    else:
-        if index.dimensions == 0:
-            return Status.NO_ENCODER.value
-        spare = scratch + 8 * 64 * index.words
-        status = centre_features(index, rows + 4 * index.dimensions * row, floats(query.centred), spare)
-        if status < 0:
-            return status
-        aim(index, query, 0 if is_null(given) else given + 4 * index.signs * row, scratch)
-    return 0
 
 
 @inline
@@ -226,9 +179,35 @@ def to_distance(index: Struct, estimate: float) -> np.float32:
     return np.float32(min(squared / 2, 2.0) if index.metric == COSINE else math.sqrt(squared))
 
 
+@inline
+def merit_of(query: Struct, score: int) -> int:
+    """What orders hits. Each partition of residuals has its own scale, so there it is the estimate."""
+    return sortable(float_bits(query.offset + query.scale * np.int32(score))) if query.by_estimate else score
+
+
+@inline
+def estimate_of(query: Struct, merit: int) -> float:
+    return bits_float(sortable(merit)) if query.by_estimate else query.offset + query.scale * np.int32(merit)
+
+
 @function
-def score_limit(index: Struct, query: Struct, radius: float) -> int:
-    """A score that nothing within the radius exceeds."""
+def _highest_score(query: Struct, estimate: float) -> int:
+    """Estimates are rounded to float32 before they are compared, hence the margin."""
+    return whole((estimate + abs(estimate) * 1e-6 - query.offset) / query.scale + 1, NO_LIMIT - 1)
+
+
+@inline
+def score_limit(query: Struct) -> int:
+    """A score that nothing which can still be a hit exceeds."""
+    merit = query.bound >> 32
+    return (
+        _highest_score(query, estimate_of(query, merit)) if query.by_estimate and merit < INFINITY else merit
+    )
+
+
+@function
+def radius_merit(index: Struct, query: Struct, radius: float) -> int:
+    """A merit that nothing within the radius exceeds."""
     if index.planes == 0:
         return whole(radius, NO_LIMIT - 1)
     if index.metric == COSINE and radius >= 2:
@@ -236,5 +215,8 @@ def score_limit(index: Struct, query: Struct, radius: float) -> int:
     estimate = (
         radius * radius if index.metric == EUCLIDEAN else 2 * radius if index.metric == COSINE else radius
     )
-    estimate += abs(estimate) * 1e-6  # distances are rounded to float32 before they meet the radius
-    return whole((estimate - query.offset) / query.scale + 1, NO_LIMIT - 1)
+    return (
+        min(sortable(float_bits(estimate * (1 + 1e-6))), INFINITY)
+        if query.by_estimate
+        else _highest_score(query, estimate)
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from device_sim.abi import ADD, BATCH, CODES, NUMBER, REMOVE, VECTORS, Status
 from device_sim.format import ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC, Section
+from device_sim.kernel.aiming import prepare, take_residual
 from device_sim.kernel.columns import Value, entry_at, find, value_in
 from device_sim.kernel.encode import compress, pack_signs
 from device_sim.kernel.handle import index_at, unless_damaged, verified_section
@@ -27,7 +28,7 @@ from device_sim.kernel.memory import (
     words,
 )
 from device_sim.kernel.quantise import quantise
-from device_sim.kernel.query import new_query, prepare, query_bytes
+from device_sim.kernel.query import new_query, query_bytes
 from device_sim.kernel.replay import (
     SMALLEST_RECORD,
     body_checksum,
@@ -54,11 +55,12 @@ def _encode_vector(index: Struct, query: Struct, encoded: Struct, scratch: Addre
     if index.shortlist:
         compress(index, centred, code + 8 * index.words)
     if index.planes:
-        parameters, spare = verified_section(index, Section.QUANTISER), floats(scratch + 8 * 64 * index.words)
-        level = quantise(index, parameters, centred, floats(scratch), spare)
-        pack_signs(index, floats(scratch), code)
-        if index.bias_bits:
-            words(code)[index.words - 1] |= level << (64 - index.bias_bits)
+        coder, spare = index_at(index.coder), floats(scratch + 8 * 64 * index.words)
+        coded = take_residual(index, query, encoded.partition) if index.residual_planes else centred
+        level = quantise(coder, verified_section(index, Section.QUANTISER), coded, floats(scratch), spare)
+        pack_signs(coder, floats(scratch), code)
+        if coder.bias_bits:
+            words(code)[index.words - 1] |= level << (64 - coder.bias_bits)
 
 
 @function
@@ -91,13 +93,13 @@ def encode_items(
         encoded = encoded_at(out + row * index.encoded_bytes)
         clear(address_of(encoded), index.encoded_bytes)
         copy(address_of(encoded) + ENCODED_BYTES, query.signs, 8 * index.words)
+        if index.partitions:
+            nearest_partitions(index, query, nearest, 1)
+            encoded.partition = words(nearest)[0] & ITEM_BITS
         if kind == VECTORS:
             _encode_vector(index, query, encoded, scratch)
         else:
             encoded.length, encoded.share = index.usual_length, index.usual_share
-        if index.partitions:
-            nearest_partitions(index, query, nearest, 1)
-            encoded.partition = words(nearest)[0] & ITEM_BITS
     return unless_damaged(index, 0)
 
 

@@ -1,5 +1,8 @@
-"""Reading a journal into an overlay: the added codes in blocks, a table of their ids, and a bit for each
-item that is gone. The overlay lives in the caller's memory; texts and vectors stay in the journal."""
+"""Reading a journal into an overlay: the added codes in blocks, a table of their ids, a chain of them for
+each partition, and a bit for each item that is gone.
+
+The overlay lives in the caller's memory; texts and vectors stay in the journal.
+"""
 
 import numpy as np
 
@@ -102,13 +105,13 @@ def _is_torn(journal: Address, size: int, offset: int) -> bool:
 
 @inline
 def _block_bytes(index: Struct) -> int:
-    """For 64 journal items: their codes, entry offsets, id table slots and dead bits."""
-    return BLOCK * (8 * index.words + 8 + 8) + 8
+    """For 64 journal items: their codes, entry offsets, id table slots, chain links and dead bits."""
+    return BLOCK * (8 * index.words + 8 + 8 + 4) + 8
 
 
 @inline
 def _fixed_bytes(index: Struct) -> int:
-    return 64 + 8 * words_for(index.count) + 8
+    return 64 + round_up(4 * max(index.partitions, 1), 8) + 8 * words_for(index.count) + 8
 
 
 @function
@@ -134,7 +137,9 @@ def _start_overlay(index: Struct, memory: Address, size: int) -> None:
     index.journal_codes = round_up(memory, 64)
     index.entries = index.journal_codes + blocks * index.words * BLOCK_WORD_BYTES
     index.id_table = index.entries + 8 * index.capacity
-    index.dead = index.id_table + 8 * index.capacity
+    index.older = index.id_table + 8 * index.capacity
+    index.newest = index.older + 4 * index.capacity
+    index.dead = index.newest + round_up(4 * max(index.partitions, 1), 8)
     clear(index.journal_codes, index.dead + 8 * words_for(index.count + index.capacity) - index.journal_codes)
 
 
@@ -156,6 +161,8 @@ def _apply_entry(index: Struct, entry: Struct) -> None:
     ints(index.id_table)[table_slot(index, index.id_table, 2 * index.capacity, IDS, key)] = (
         index.count + slot + 1
     )
+    ints(index.older)[slot] = ints(index.newest)[encoded.partition]  # links are slot + 1, and 0 ends a chain
+    ints(index.newest)[encoded.partition] = slot + 1
     index.journal_count += 1
     index.live += 1
     index.added += 1

@@ -5,11 +5,12 @@ import numpy as np
 from device_sim.abi import GROUPS
 from device_sim.format import BLOCK, Section, fields
 from device_sim.kernel.columns import table_slot, value_of
-from device_sim.kernel.handle import whole_section
+from device_sim.kernel.handle import index_at, whole_section
 from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
 from device_sim.kernel.memory import (
     Address,
     Struct,
+    as_int,
     clear,
     function,
     has_bit,
@@ -21,7 +22,7 @@ from device_sim.kernel.memory import (
     structure,
     words,
 )
-from device_sim.kernel.query import NO_LIMIT, score_of
+from device_sim.kernel.query import NO_LIMIT, merit_of, score_limit, score_of
 from device_sim.kernel.screen import screen_hamming, screen_weighted
 from device_sim.kernel.slots import item_in, slot_offset
 
@@ -41,6 +42,7 @@ def allowed_slots(index: Struct, selection: Address, place: int) -> Address:
 @function
 def start_collecting(query: Struct, keys: Address, keep: int, limit: int) -> None:
     query.keys, query.keep, query.found, query.bound = keys, keep, 0, limit + 1 << 32
+    query.by_id = 0
 
 
 @inline
@@ -91,55 +93,85 @@ def _collect(index: Struct, query: Struct, key: int) -> None:
 
 
 @function
+def _offer(index: Struct, query: Struct, place: int, slot: int, score: int) -> None:
+    slot += index.count if place == JOURNAL else 0
+    key = merit_of(query, score) << 32 | (slot if place == CENTRES or query.by_slot else item_in(index, slot))
+    by_id = query.by_id != 0 or (place == JOURNAL and not query.by_slot)
+    if not precedes(index, key, query.bound, by_id):
+        return
+    if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
+        query.by_id = by_id
+        _collect(index, query, key)
+
+
+@inline
+def _allowed(index: Struct, query: Struct, place: int, block: int) -> int:
+    """A bit for each slot of the block that the query's filter lets through."""
+    if query.filter == 0 or place == CENTRES:
+        return -1
+    if place == JOURNAL and block >= filter_at(query.filter).journal_blocks:
+        return 0
+    return words(allowed_slots(index, query.filter, place))[block]
+
+
+@function
+def has_candidates(index: Struct, query: Struct, partition: int, start: int, stop: int) -> bool:
+    """False if a partition, which has these slots, surely holds nothing for the query."""
+    for block in range(start >> 6, stop + BLOCK - 1 >> 6):
+        if _allowed(index, query, FILE, block):
+            return True
+    return index.journal_count > 0 and ints(index.newest)[partition] != 0
+
+
+@function
 def scan(
     index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, transposed: Address
 ) -> None:
     """Offer slots [start, stop) to a query. `transposed`, unless 0, holds their blocks for the screen."""
-    allowed = allowed_slots(index, query.filter, place) if query.filter and place != CENTRES else 0
-    if allowed and place == JOURNAL:
-        stop = min(stop, BLOCK * filter_at(query.filter).journal_blocks)
+    model = index_at(query.model)
     # Where slots come in order of id, a later one cannot win a tie.
     loses_ties = place == CENTRES or (place == FILE and index.partitions == 0)
     screened = transposed - slot_offset(index, start & -BLOCK) if transposed else codes
-    block, end = start >> 6, stop + BLOCK - 1 >> 6
-    while block < end:
-        if allowed and words(allowed)[block] == 0:
+    block, end, limit = start >> 6, stop + BLOCK - 1 >> 6, score_limit(query) - loses_ties
+    while block < end and limit >= 0:
+        if _allowed(index, query, place, block) == 0:
             block += 1
             continue
-        limit = (query.bound >> 32) - loses_ties
-        if limit < 0:
-            return
         if index.planes:
-            block, mask = screen_weighted(index, query, screened, block, end, limit, transposed != 0)
+            block, mask = screen_weighted(model, query, screened, block, end, limit, transposed != 0)
         else:
-            block, mask = screen_hamming(index, query, codes, block, end, limit)
+            block, mask = screen_hamming(model, query, codes, block, end, limit)
         if mask == 0:
             return
         mask &= ~low_bits(start - BLOCK * block) & low_bits(stop - BLOCK * block)
-        if allowed:
-            mask &= words(allowed)[block]
+        mask &= _allowed(index, query, place, block)
         while mask:
             slot = BLOCK * block + lowest_bit(mask)
             mask &= mask - 1
-            score = score_of(index, query, codes + slot_offset(index, slot))
-            if score > query.bound >> 32:
-                continue
-            if place == JOURNAL:
-                slot += index.count
-            key = score << 32 | (slot if loses_ties or query.by_slot else item_in(index, slot))
-            by_id = place == JOURNAL and not query.by_slot
-            if not precedes(index, key, query.bound, by_id):
-                continue
-            if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
-                query.by_id |= by_id
-                _collect(index, query, key)
+            score = score_of(model, query, codes + slot_offset(index, slot))
+            if score <= limit:
+                _offer(index, query, place, slot, score)
+                limit = score_limit(query) - loses_ties
         block += 1
+
+
+@function
+def scan_chain(index: Struct, query: Struct, partition: int) -> None:
+    """Offer the journal's items of one partition."""
+    link, limit = as_int(ints(index.newest)[partition]) if index.journal_count else 0, score_limit(query)
+    while link:
+        slot, link = link - 1, as_int(ints(index.older)[link - 1])
+        if _allowed(index, query, JOURNAL, slot >> 6) >> (slot & 63) & 1:
+            score = score_of(index_at(query.model), query, index.journal_codes + slot_offset(index, slot))
+            if score <= limit:
+                _offer(index, query, JOURNAL, slot, score)
+                limit = score_limit(query)
 
 
 @function
 def nearest_partitions(index: Struct, query: Struct, keys: Address, count: int) -> None:
     """Write their keys, nearest first. A partition's centre is a code like any other."""
-    group_table, query.group_table = query.group_table, 0
+    group_table, query.group_table, query.by_estimate = query.group_table, 0, 0
     start_collecting(query, keys, count, NO_LIMIT - 1)
     scan(index, query, CENTRES, whole_section(index, Section.CENTRES), 0, index.partitions, 0)
     sort(index, words(keys), query.found, False)

@@ -1,7 +1,7 @@
 """A search, in steps: between them the caller can watch a deadline.
 
-It probes each query's nearest partitions; scans the whole file for the queries that still need it; scans the
-journal; and reranks.
+With partitions, each query in turn probes its nearest. Without, the queries share one scan of the file and
+one of the journal. Reranking comes last.
 """
 
 import math
@@ -22,6 +22,7 @@ from device_sim.abi import (
     Status,
 )
 from device_sim.format import BLOCK, MAX_SHORTLIST, Section, fields
+from device_sim.kernel.aiming import aim_within, prepare
 from device_sim.kernel.columns import value_of
 from device_sim.kernel.encode import compact_distance
 from device_sim.kernel.handle import index_at, section, unless_damaged, whole_section
@@ -29,6 +30,7 @@ from device_sim.kernel.heap import ITEM_BITS, sort
 from device_sim.kernel.memory import (
     Address,
     Struct,
+    as_int,
     bits_float,
     clear,
     float_bits,
@@ -36,30 +38,34 @@ from device_sim.kernel.memory import (
     function,
     inline,
     is_null,
+    prefetch,
     quotient,
     round_up,
+    sortable,
     structure,
     whole,
     words,
 )
 from device_sim.kernel.query import (
     NO_LIMIT,
+    estimate_of,
     new_query,
-    prepare,
     query_at,
     query_bytes,
     query_scratch_bytes,
-    score_limit,
+    radius_merit,
     to_distance,
 )
 from device_sim.kernel.scan import (
     FILE,
     JOURNAL,
     filter_at,
+    has_candidates,
     item_of,
     keep_best_of_groups,
     nearest_partitions,
     scan,
+    scan_chain,
     start_collecting,
 )
 from device_sim.kernel.screen import transpose
@@ -78,7 +84,7 @@ CALIBRATED_K = 10  # the k that a bundle's probes and shortlist were chosen for
 PROBE, SCAN_FILE, SCAN_JOURNAL, RERANK, DONE = range(5)
 
 STATE = np.dtype(
-    fields("<i8", "phase row cursor waiting probes keep reranks stride queries tile nearest scratch")
+    fields("<i8", "phase row cursor everywhere probes keep reranks stride queries tile nearest scratch")
 )
 STATE_BYTES = 128
 HIT_BYTES = HIT.itemsize
@@ -102,7 +108,7 @@ def _growth(request: Struct) -> float:
 def _keep(index: Struct, request: Struct) -> int:
     """How many hits the scan collects."""
     if not _reranks(index, request):
-        return np.int64(request.k)
+        return as_int(request.k)
     if request.shortlist:
         return min(request.k * request.shortlist, MAX_K)
     usual = np.float64(index.shortlist) * CALIBRATED_K  # ARMv7 has no conversion of an int64 to a float
@@ -152,8 +158,9 @@ def _query(state: Struct, row: int) -> Struct:
 @function
 def _start_over(index: Struct, request: Struct, state: Struct, row: int) -> None:
     query, limit = _query(state, row), NO_LIMIT - 1
+    query.by_estimate = index.residual_planes > 0
     if request.use_radius and not state.reranks:
-        limit = score_limit(index, query, np.float64(request.radius))
+        limit = radius_merit(index, query, np.float64(request.radius))
     start_collecting(query, state.queries + row * state.stride + query_bytes(index), state.keep, limit)
 
 
@@ -176,7 +183,7 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
     state.queries, state.stride = state.scratch + query_scratch_bytes(index), _stride(index, request)
     state.keep, state.reranks = _keep(index, request), _reranks(index, request)
     state.probes = _probes(index, request)
-    state.phase, state.waiting = (PROBE, 0) if state.probes else (SCAN_FILE, request.count)
+    state.phase, state.everywhere = PROBE if index.partitions else SCAN_FILE, state.probes == 0
 
     for row in range(request.count):
         query = new_query(index, state.queries + row * state.stride)
@@ -186,7 +193,7 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
             request.failed_row = row
             return status
         _start_over(index, request, state, row)
-        query.filter, query.unfinished = 0 if is_null(request.filter) else request.filter, state.probes == 0
+        query.filter = 0 if is_null(request.filter) else request.filter
         query.by_slot = state.reranks
         if request.by_group:
             query.group_table = query.keys + 16 * state.keep
@@ -197,20 +204,29 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
 @function
 def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
     query = _query(state, state.row)
-    if state.cursor == 0:
+    if state.cursor == 0 and not state.everywhere:
         nearest_partitions(index, query, state.nearest, state.probes)
         _start_over(index, request, state, state.row)
-    start, stop = partition_slots(index, words(state.nearest)[state.cursor] & ITEM_BITS)
-    scan(index, query, FILE, verified_codes(index, start, stop), start, stop, 0)
+    partition = state.cursor if state.everywhere else words(state.nearest)[state.cursor] & ITEM_BITS
+    start, stop = partition_slots(index, partition)
+    if has_candidates(index, query, partition, start, stop):
+        codes = verified_codes(index, start, stop)
+        if index.residual_planes:
+            for at in range(0, min(8 * index.words * (stop - start), SEEK_BYTES), 64):
+                prefetch(codes + slot_offset(index, start & -BLOCK) + at)  # they arrive while it aims
+            aim_within(index, query, partition, state.scratch)
+        scan(index, query, FILE, codes, start, stop, 0)
+        scan_chain(index, query, partition)
+
     state.cursor += 1
-    if state.cursor == state.probes:
+    if state.cursor == (index.partitions if state.everywhere else state.probes):
         if query.group_table:
             keep_best_of_groups(index, query)
-        if query.found < query.keep and not request.use_radius:  # too few: look everywhere
+        if query.found < query.keep and not (state.everywhere or request.use_radius):
             _start_over(index, request, state, state.row)
-            query.unfinished = 1
-            state.waiting += 1
-        state.row, state.cursor = state.row + 1, 0
+            state.cursor, state.everywhere = 0, 1
+        else:
+            state.row, state.cursor, state.everywhere = state.row + 1, 0, state.probes == 0
     return 8 * index.words * (stop - start) + SEEK_BYTES
 
 
@@ -221,19 +237,12 @@ def _scan_tile(index: Struct, request: Struct, state: Struct, place: int, slots:
     codes = verified_codes(index, start, stop) if place == FILE else index.journal_codes
     size = slot_offset(index, round_up(stop - start, BLOCK))
     transposed = 0
-    if index.planes and (state.waiting if place == FILE else request.count) > 1:
+    if index.planes and request.count > 1:
         transposed = state.tile
         transpose(transposed, codes + slot_offset(index, start), size)
     for row in range(request.count):
-        if place == JOURNAL or _query(state, row).unfinished:
-            scan(index, _query(state, row), place, codes, start, stop, transposed)
+        scan(index, _query(state, row), place, codes, start, stop, transposed)
     return size
-
-
-@inline
-def _flip_negative(bits: int) -> int:
-    """Between a float32's bits and an integer that sorts as the float does, either way."""
-    return bits ^ 0x7FFFFFFF if bits < 0 else bits
 
 
 @function
@@ -252,7 +261,7 @@ def _rerank_next(index: Struct, state: Struct) -> int:
         return 0
     slot = reranked[state.cursor]
     estimate = compact_distance(index, floats(query.centred), query.term, vector_in(index, slot))
-    score = _flip_negative(float_bits(to_distance(index, estimate)))
+    score = sortable(float_bits(to_distance(index, estimate)))
     reranked[state.cursor] = score << 32 | item_in(index, slot)
     state.cursor += 1
     return SEEK_BYTES
@@ -266,9 +275,9 @@ def step_search(handle: Address, asked: Address, workspace: Address, budget: int
     while state.phase != DONE and not index.damaged:
         if state.phase == PROBE and state.row < request.count:
             spent += _probe_next(index, request, state)
-        elif state.phase == SCAN_FILE and state.waiting and state.cursor < index.count:
+        elif state.phase == SCAN_FILE and not index.partitions and state.cursor < index.count:
             spent += _scan_tile(index, request, state, FILE, index.count)
-        elif state.phase == SCAN_JOURNAL and state.cursor < index.journal_count:
+        elif state.phase == SCAN_JOURNAL and not index.partitions and state.cursor < index.journal_count:
             spent += _scan_tile(index, request, state, JOURNAL, index.journal_count)
         elif state.phase == RERANK and state.reranks and state.row < request.count:
             spent += _rerank_next(index, state)
@@ -285,9 +294,9 @@ def _write_hit(index: Struct, query: Struct, key: int, reranked: bool, hit: Stru
     score, curve = np.int32(key >> 32), section(index, Section.CURVE)
     hit.item = key & ITEM_BITS
     if reranked:
-        hit.distance = hit.estimate = bits_float(_flip_negative(key >> 32))
+        hit.distance = hit.estimate = bits_float(sortable(key >> 32))
     elif index.planes:
-        hit.distance = hit.estimate = to_distance(index, query.offset + query.scale * score)
+        hit.distance = hit.estimate = to_distance(index, estimate_of(query, key >> 32))
     else:
         hit.distance = hit.estimate = score
         if score < curve.count:

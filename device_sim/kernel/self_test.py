@@ -6,9 +6,10 @@ import numpy as np
 
 from device_sim.abi import CODES, VECTORS, Status
 from device_sim.format import Section
+from device_sim.kernel.aiming import prepare
 from device_sim.kernel.handle import index_at, is_dead, section, unless_damaged, whole_section
 from device_sim.kernel.memory import Address, Struct, address_of, copy, floats, function, round_up, words
-from device_sim.kernel.query import NO_LIMIT, new_query, prepare, query_bytes, score_of
+from device_sim.kernel.query import NO_LIMIT, new_query, query_bytes, score_of
 from device_sim.kernel.scan import FILE, scan, start_collecting
 from device_sim.kernel.search import workspace_size
 from device_sim.kernel.slots import item_in, slot_offset, verified_codes

@@ -193,6 +193,23 @@ def to_floats(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def to_ints(typing: Any, vector: Any) -> Any:
+    """Round toward zero. Every lane must be in range."""
+    result = VectorType(types.int32, vector.lanes)
+    return result(vector), lambda context, builder, signature, values: builder.fptosi(
+        values[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def low_octets(typing: Any, vector: Any) -> Any:
+    result = VectorType(types.uint8, vector.lanes)
+    return result(vector), lambda context, builder, signature, values: builder.trunc(
+        values[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
 def lane_numbers(typing: Any, like: Any) -> Any:
     """0, 1, 2 and so on, in a vector like this one."""
     return like(like), lambda context, builder, signature, values: values[0].type(list(range(like.lanes)))

@@ -12,8 +12,10 @@ from device_sim.kernel.memory import (
     Address,
     Struct,
     address_of,
+    as_int,
     function,
     inline,
+    ints,
     lowest_bit,
     popcount,
     quotient,
@@ -77,6 +79,16 @@ def partition_slots(index: Struct, partition: int) -> tuple[int, int]:
         index.damaged = 1
         return 0, 0
     return start, stop
+
+
+@function
+def partition_of(index: Struct, slot: int) -> int:
+    if slot >= index.count:
+        return as_int(ints(address_of(journal_entry(index, slot)) + ENTRY_BYTES)[0])
+    partition = 0
+    while partition + 1 < index.partitions and partition_slots(index, partition)[1] <= slot:
+        partition += 1
+    return partition
 
 
 @function
