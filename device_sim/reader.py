@@ -103,6 +103,7 @@ class Reader:
             "rerank": info.shortlist > 0,
             "partitions": info.partitions,
             "probes": info.probes,
+            "residuals": bool(snapshot.header["residual_planes"]),
             "code_bytes": 8 * info.words,
             "total_bytes": self._store.stored_bytes(),
             "journal_bytes": info.journal_length,

@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
-from device_sim.encoder import Encoder, Floats
 from device_sim.errors import InputError
 from device_sim.format import ENCODED_BYTES, MAX_PARTITIONS
 from device_sim.searcher import Options, Search, Searcher
@@ -22,7 +21,7 @@ from device_sim.values import pack_bits
 from edgehash import host, progress
 from edgehash.calibration import spread_rows
 from edgehash.data import Vectors, take
-from edgehash.evaluation.exact import exact_search
+from edgehash.evaluation.exact import Features, exact_search
 from edgehash.residuals import fit_residuals, means_by_home
 from export.index_file import Blueprint, Items, empty_index, fill_index
 
@@ -47,19 +46,6 @@ def choose_count(wanted: int | str, items: int, bits: int) -> int:
             f'partitions must be "auto" or from 0 to {min(items, MAX_PARTITIONS):,}, not {wanted!r}'
         )
     return wanted
-
-
-class _Features:
-    """Vectors as the metric sees them, after the encoder's steps, computed as they are read."""
-
-    def __init__(self, vectors: Vectors, encoder: Encoder) -> None:
-        self._vectors, self._encoder, self.shape = vectors, encoder, (len(vectors), len(encoder.centre))
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: NDArray[np.int64]) -> Floats:
-        return self._encoder.features(take(self._vectors, rows))
 
 
 @dataclass
@@ -157,7 +143,7 @@ class Corpus:
     def _true_neighbors(self, queries: NDArray[np.float32], k: int) -> NDArray[np.int64]:
         encoder = self.blueprint.encoder
         assert encoder
-        features: Any = _Features(self.rows, encoder)
+        features: Any = Features(self.rows, encoder)
         return exact_search(features, encoder.features(queries), k, encoder.metric)[0]
 
     def _take(self, rows: NDArray[np.int64]) -> NDArray[Any]:

@@ -25,6 +25,7 @@ from device_sim.kernel.memory import (
     Address,
     Struct,
     address_of,
+    as_int,
     clear,
     function,
     inline,
@@ -89,6 +90,8 @@ def _is_torn(journal: Address, size: int, offset: int) -> bool:
 
     An unfinished one is the last, and either lacks its end or has a sector that was never written.
     """
+    if _has_head(journal, size, offset) and offset + record_at(journal + offset).size < size:
+        return False
     if _next_head(journal, size, offset + 8) < size:
         return False
     if size & 7 or size - offset < SMALLEST_RECORD or words(journal + size)[-1] != ~offset:
@@ -206,8 +209,20 @@ def _is_sound(index: Struct, size: int, offset: int) -> bool:
 
 
 @inline
-def _advance_counter(index: Struct, record: Struct) -> None:
-    index.next_id = np.int64(max(np.uint64(index.next_id), np.uint64(record.next_id)))
+def _advance_counter(index: Struct, next_id: int) -> None:
+    index.next_id = as_int(max(np.uint64(index.next_id), np.uint64(next_id)))
+
+
+@function
+def _skip_damage(index: Struct, size: int, offset: int) -> int:
+    """Return where the next record starts. The lost items' ids stay used, or as many as could have fitted."""
+    following = _next_head(index.journal, size, offset + 8)
+    if _has_head(index.journal, size, offset):
+        _advance_counter(index, record_at(index.journal + offset).next_id)
+    elif following == size:
+        most = quotient(min(size - offset, 0x7FFFFFFF), entry_bytes(index, False, 0))
+        _advance_counter(index, as_int(np.uint64(index.next_id) + np.uint64(most)))
+    return following
 
 
 @function
@@ -238,9 +253,7 @@ def attach_journal(
                 break
             if not salvage:
                 return Status.DAMAGED_JOURNAL.value
-            if _has_head(journal, size, offset):  # the lost items' ids stay used
-                _advance_counter(index, record)
-            offset = _next_head(journal, size, offset + 8)
+            offset = _skip_damage(index, size, offset)
             continue
         if index.journal_count + record.count > index.capacity:
             return Status.SMALL_BUFFER.value
@@ -250,6 +263,6 @@ def attach_journal(
         for _ in range(record.count):
             _apply_entry(index, entry_at(at))
             at += _entry_size(index, at, record.size)
-        _advance_counter(index, record)
+        _advance_counter(index, record.next_id)
         offset = index.journal_length = offset + record.size
     return unless_damaged(index, index.journal_length)

@@ -167,6 +167,11 @@ class Trials:
             more_scanned = max(0.0, share * self.items - probed * len(rows))
             scanning = more_scanned and more_scanned * self._scan_seconds(encoder)
 
+            # What residual codes add does not grow with the items, so the trial bundle shows it.
+            built = Blueprint(encoder.bits, encoder, calibration, rerank=any(reranks))
+            unforeseen = info["total_bytes"] - bundle_bytes(built, len(rows), info["partitions"])
+            fixed = self.column_bytes + (unforeseen if info["residuals"] and count else 0)
+
             options = []
             for rerank in reranks:
                 blueprint = Blueprint(encoder.bits, encoder, calibration, rerank=rerank)
@@ -177,7 +182,7 @@ class Trials:
                         rerank=rerank,
                         scoring=encoder.scoring,
                         recall=self._recall(index, rows, shuffled, rerank),
-                        bytes=bundle_bytes(blueprint, self.items, count, self.column_bytes),
+                        bytes=bundle_bytes(blueprint, self.items, count, fixed),
                         latency=latency + scanning,
                         partitions=count,
                         encoder=encodes_with,

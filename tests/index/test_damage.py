@@ -92,6 +92,21 @@ def test_salvage_never_hands_a_lost_id_out_again_nor_copies_a_sound_journal(tmp_
     assert Index(folder).add(codes=np.uint64([3])).tolist() == [2]
 
 
+def test_damage_in_front_of_a_torn_tail_is_still_reported(journalled):
+    folder, journal, _ = journalled
+    (folder / "journal.bin").write_bytes(flipped(journal, len(journal) - 20) + b"EHJOURN1")
+    with pytest.raises(InputError, match="damaged"):
+        Index(folder)
+
+
+@pytest.mark.parametrize("into_last_record", [20, 70])
+def test_salvage_does_not_hand_out_the_lost_ids_again(journalled, into_last_record):
+    folder, journal, states = journalled
+    (folder / "journal.bin").write_bytes(flipped(journal, sorted(states)[-2] + into_last_record))
+    edgehash.salvage(folder)
+    assert Index(folder).add(codes=np.uint64([9]))[0] > max(states[len(journal)])
+
+
 def test_a_journal_for_another_base_is_refused_untouched(journalled, tmp_path):
     other = edgehash.export(Model(64), None, tmp_path / "other", codes=np.uint64([[7]]))
     (other / "journal.bin").write_bytes(journalled[1])

@@ -20,7 +20,7 @@ def islands():
 def pair(request, islands, tmp_path_factory):
     """The same items coded directly, and as residuals with a sixth of them in the journal."""
     (metric, rerank), items, folder = request.param, islands[0], tmp_path_factory.mktemp("residuals")
-    model = edgehash.train(items, bits=32, metric=metric, effort=0.2)
+    model = edgehash.train(items, bits=32, metric=metric, scoring="weighted", effort=0.2)
     direct = Index(edgehash.export(model, items, folder / "direct"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(partitions, "FEWEST_FOR_RESIDUALS", 0)
