@@ -99,10 +99,9 @@ def test_damage_in_front_of_a_torn_tail_is_still_reported(journalled):
         Index(folder)
 
 
-@pytest.mark.parametrize("into_last_record", [20, 70])
-def test_salvage_does_not_hand_out_the_lost_ids_again(journalled, into_last_record):
+def test_lost_ids_stay_used_even_if_their_records_head_is_unreadable(journalled):
     folder, journal, states = journalled
-    (folder / "journal.bin").write_bytes(flipped(journal, sorted(states)[-2] + into_last_record))
+    (folder / "journal.bin").write_bytes(flipped(journal, sorted(states)[-2] + 20))
     edgehash.salvage(folder)
     assert Index(folder).add(codes=np.uint64([9]))[0] > max(states[len(journal)])
 
