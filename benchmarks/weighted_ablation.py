@@ -1,6 +1,7 @@
 """What each stage of weighted training adds: recall@10 at 8 bytes, with one stage left out at a time."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
 from unittest.mock import patch
@@ -9,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import FOUR_SETS, arguments, geometric_mean, load, table
 from benchmarks.peers import cached
-from benchmarks.recall import measure
+from benchmarks.recall import OURS, measure
 from edgehash.hashing import retrieval
 from edgehash.hashing.itq import itq
 from edgehash.hashing.sample import draw_sample
@@ -25,7 +26,7 @@ def itq_start(sample, bits, rng, pool, effort):
 
 
 VARIANTS = {
-    "Default": nullcontext(),
+    OURS: nullcontext(),  # the same run as in benchmarks.recall, and the same file in the cache
     "From ITQ, without the flow stage": patch.object(retrieval, "train_neighbors", itq_start),
     "Without regions": patch.object(train, "REGION_GAIN", 1),
     "Without steering": patch.object(train._Trainer, "steered", lambda self, codebook: codebook),
@@ -42,12 +43,13 @@ if __name__ == "__main__":
         @cache
         def prepared(name):
             base, queries = load(options.data, name)
-            return base, queries, draw_sample(base, "euclidean", None, np.random.default_rng(0), pool)
+            rng = np.random.default_rng(0)
+            return base, queries, draw_sample(base, "euclidean", None, rng, pool), rng
 
         def run(name, variant):
-            base, queries, sample = prepared(name)
+            base, queries, sample, rng = prepared(name)
             with VARIANTS[variant]:
-                trained = retrieval.train_retrieval(sample, BITS, "weighted", np.random.default_rng(0), pool)
+                trained = retrieval.train_retrieval(sample, BITS, "weighted", deepcopy(rng), pool)
             return measure(lambda: Model(BITS, trained.encoder), base, queries)
 
         rows = []

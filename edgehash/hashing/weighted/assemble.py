@@ -23,7 +23,7 @@ def assemble(
 ) -> Encoder:
     gain, shift = _calibration(sample, terms.points, rounding, levels)
     unit = sample.scale**2 * (1 if sample.metric == "dot" else 2)  # distance for each unit of score
-    weights = rounding.weights * gain * unit
+    weights = rounding.weights * np.float32(gain * unit)
     quantiser = Quantiser(
         parameters=_parameters(sample, terms, scorer, rounding, levels),
         rank=terms.points.shape[1],

@@ -11,8 +11,8 @@ from edgehash.hashing.weighted.ranking import CONSTANT, Lists, products
 
 BIAS_BITS = range(3, 9)
 RECALL_PER_LOG_SIGNS = 0.2  # recall rises by about this times the logarithm of the number of signs
-PLANES, CLIPS = (5, 6, 7), (32.0, 4.0, 3.0)  # no magnitude exceeds 32 times the root mean square
-PLANE_TOLERANCE = 0.001
+CLIPS = (32.0, 4.0, 3.0)  # no magnitude exceeds 32 times the root mean square
+PLANE_LOSSES = {5: 0.001, 6: 0.001, 7: 0.01, 8: 0.005, 9: 0.005, 10: 1}  # the recall that each may lose
 TRUSTED_QUERIES = 1000  # fewer cannot show that a saving is harmless
 LEVEL_ROWS = 20_000
 
@@ -72,11 +72,11 @@ class Rounding:
     def best_planes(self, levels: Levels) -> tuple[int, float, float]:
         """(planes, clip, recall): the fewest planes that lose next to nothing."""
         unrounded = self.lists.recall(self.scores(levels, self.projections))
-        for planes in PLANES if self.trust == 1 else PLANES[-1:]:
+        for planes in PLANE_LOSSES if self.trust == 1 else [max(PLANE_LOSSES)]:
             rounded = {clip: in_planes(self.projections, planes, clip) for clip in CLIPS}
             recalls = {clip: self.lists.recall(self.scores(levels, rounded[clip])) for clip in CLIPS}
             clip = max(CLIPS, key=recalls.__getitem__)
-            if recalls[clip] >= unrounded - PLANE_TOLERANCE:
+            if recalls[clip] >= unrounded - PLANE_LOSSES[planes]:
                 break
         return planes, clip, recalls[clip]
 

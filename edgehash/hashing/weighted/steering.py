@@ -25,6 +25,7 @@ CROWD = 2.0  # each rival in a batch stands for this many
 SOFTNESS = 0.5  # how fast a sign's gradient fades as its relaxed value leaves zero
 REFRESH = 16  # steps between rebuilding the search's matrices
 FLIPS = 16
+SHARPNESS_RATE = 0.03
 SHARPENING = 1.3  # a batch's rivals are easier than the real ones
 
 
@@ -36,9 +37,9 @@ def steer(
     relaxation = np.linalg.solve(gram + np.diag(0.1 * gram.diagonal() + 1e-9), decoder).T
     steering = np.zeros_like(relaxation)
     sizes = np.sqrt((relaxation**2).mean(axis=0)), np.sqrt((decoder**2).mean(axis=1, keepdims=True))
-    adam = Adam(
-        [steering, decoder, blend], [rate * sizes[0], rate * sizes[1], blend_rates(scorer.terms)], steps
-    )
+    log_sharpness, length = np.log([SHARPENING * scorer.sharpness], dtype=np.float32), np.linalg.norm(decoder)
+    rates = [rate * sizes[0], rate * sizes[1], blend_rates(scorer.terms), SHARPNESS_RATE]
+    adam = Adam([steering, decoder, blend, log_sharpness], rates, steps)
 
     for step, (batch, items) in zip(range(steps), _batches(codebook, anchors, rng), strict=False):
         if step % REFRESH == 0:
@@ -47,15 +48,17 @@ def steer(
         codes = codebook.encode(points, FLIPS, pool)
         errors = points - codes @ decoder
         values, projections = terms.of(errors, items), queries @ decoder.T
-        gain = SHARPENING * scorer.sharpness / batch.reach[:, None]
-        slopes = _loss_slopes((projections @ codes.T - values @ blend) * gain, batch, items) * gain
+        scores, gain = projections @ codes.T - values @ blend, np.exp(log_sharpness) / batch.reach[:, None]
+        slopes = _loss_slopes(scores * gain, batch, items) * gain
 
         totals = slopes.sum(axis=0)
         through_bias = terms.polynomial(blend).gradient(points, errors) * totals[:, None]
         pulls = _through_search(
             slopes.T @ projections + through_bias @ decoder.T, points @ (relaxation + steering)
         )
-        adam.step(points.T @ pulls, (slopes @ codes).T @ queries + codes.T @ through_bias, -totals @ values)
+        of_decoder = (slopes @ codes).T @ queries + codes.T @ through_bias
+        adam.step(points.T @ pulls, of_decoder, -totals @ values, np.vdot(slopes, scores))
+        decoder *= length / np.linalg.norm(decoder)  # growing would only stand in for a sharper loss
     return replace(codebook, decoder=decoder, steering=steering)
 
 

@@ -24,13 +24,14 @@ from edgehash.progress import task
 MIN_BITS = 16  # shorter codes have no room for a bias
 
 KEPT_VARIANCE, MIN_RANK, USUAL_MAX_RANK = 0.96, 128, 320
-ANCHORS, STEERING_ANCHORS, MIN_SAMPLE_QUERIES = 12_000, 24_000, 20
+ANCHORS, STEERING_ANCHORS, MOST_ANCHORS, MIN_SAMPLE_QUERIES = 12_000, 24_000, 60_000, 20
 PILOT_ROWS = 24_000  # choices between codebooks are made on this many
 REGION_BYTES, MAX_REGIONS, ROWS_PER_REGION = 1_400_000, 32, 375
 REGION_GAIN = 0.002  # the recall that regions must add, to be worth their bytes
 LADDER_ERROR = 0.7  # a ladder must win clearly: its uneven projections lose more in bit planes
 MIN_UNSPANNED = 0.06  # steering needs at least this share of the variance to lie beyond the signs' reach
-STEERING_RATE, ANCHORS_PER_STEP = 0.035, 50
+MUCH_UNSPANNED = 0.35  # from here on, recall rests on what the anchors teach, and more are worth their time
+STEERING_RATE, ANCHORS_PER_STEP = 0.018, 50
 
 # The batch size of each round.
 START_ROUNDS = (2048,) * 16
@@ -89,6 +90,12 @@ def region_count(bits: int, rank: int, rows: int) -> int:
     return max(1, min(MAX_REGIONS, REGION_BYTES // (2 * bits * (rank + bits)), rows // ROWS_PER_REGION))
 
 
+def _anchor_count(unspanned: float) -> int:
+    if unspanned < MIN_UNSPANNED:
+        return ANCHORS
+    return STEERING_ANCHORS if unspanned < MUCH_UNSPANNED else MOST_ANCHORS
+
+
 class _Trainer:
     def __init__(self, sample: Sample, bits: int, rng: Generator, pool: Executor, effort: float) -> None:
         self.sample, self.bits, self.rng, self.pool, self.effort = sample, bits, rng, pool, effort
@@ -97,7 +104,7 @@ class _Trainer:
         self.points = np.ascontiguousarray(sample.rows[:, :rank])
         self.unspanned = float(sample.variances[bits:].sum() / sample.variances.sum())
         rows, k = len(self.points), sample.truth.shape[1]
-        wanted = STEERING_ANCHORS if self.unspanned >= MIN_UNSPANNED else ANCHORS
+        wanted = _anchor_count(self.unspanned)
         count = min(rows, max(BLEND_ANCHORS, int(wanted * effort)))
         self.neighbors = sample.neighbors(count, 2 * k, pool)
 
@@ -162,6 +169,7 @@ class _Trainer:
             return codebook
         before = self.piloted("least squares", codebook)
         steps, rate = len(anchors.points) // ANCHORS_PER_STEP, STEERING_RATE * self.unspanned**0.5
+        rate *= min(1, STEERING_ANCHORS / len(anchors.points))  # a longer run must not wander further
         steered = steer(before.scorer, self.full.terms, anchors, steps, rate, self.rng, self.pool)
         return steered if self.piloted("steered", steered).recall > before.recall else codebook
 
