@@ -1,6 +1,6 @@
 """FAISS's quantisers at equal bytes per item, each trained on the whole base, on one thread.
 
-They take over half an hour, so each result is kept in the `--cache` folder, where `benchmarks.recall` finds it.
+They take over half an hour, so each result is kept in the `--cache` folder, which `benchmarks.recall` reads.
 """
 
 import json
