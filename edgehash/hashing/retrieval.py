@@ -13,6 +13,7 @@ from edgehash.hashing.weighted.train import MIN_BITS as MIN_WEIGHTED_BITS
 from edgehash.hashing.weighted.train import train_weighted
 
 START_EFFORT = 0.05  # weighted training only starts from the classifiers, so they need not converge
+CLEAR_LEAD = 1.3  # over that start; full Hamming training does not gain so much, so it need not be tried
 
 
 class Trained(NamedTuple):
@@ -26,17 +27,20 @@ def train_retrieval(
 ) -> Trained:
     """One sample serves any number of calls. "auto" is weighted scoring, unless Hamming validates better."""
     history: list[dict[str, Any]] = []
+    rival = None
     if scoring == "weighted" and bits < MIN_WEIGHTED_BITS:
         logging.getLogger("edgehash").warning(f"{bits} bits leave no room for a bias: using Hamming scoring")
     elif scoring != "hamming" and bits >= MIN_WEIGHTED_BITS:
         start, history = train_neighbors(sample, bits, rng, pool, effort=effort * START_EFFORT)
         weighted = train_weighted(sample, start, rng, pool, effort)
-        hamming_recall = _best_recall(history)
-        history += weighted.history
-        if scoring == "weighted" or weighted.recall >= hamming_recall:
-            return Trained(weighted.encoder, weighted.recall, history)
+        is_clear = weighted.recall >= CLEAR_LEAD * _best_recall(history)
+        rival = Trained(weighted.encoder, weighted.recall, history := history + weighted.history)
+        if scoring == "weighted" or is_clear:
+            return rival
 
     classifiers, rounds = train_neighbors(sample, bits, rng, pool, effort=effort)
+    if rival and rival.recall >= _best_recall(rounds):
+        return rival
     return Trained(sample.encoder(*classifiers), _best_recall(rounds), history + rounds)
 
 
