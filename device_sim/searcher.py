@@ -111,6 +111,9 @@ class Searcher(threading.local):
         if count == 0:
             empty = np.empty((0, min(k, info.count)), np.float32)
             return Hits(empty.astype(object if info.text_ids else np.uint64), empty, empty)
+        if count == 1:
+            hits = self.hits(search)
+            return Hits(hits.ids[None], hits.distances[None], hits.estimates[None], hits.partial)
         threads = max(1, min(threads, count * info.count // WORK_FOR_A_THREAD))
         size = max(1, min(BATCH_QUERIES, BATCH_HITS // k, math.ceil(count / threads)))
         if search.deadline is not None:
