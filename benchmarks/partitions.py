@@ -14,12 +14,12 @@ from benchmarks.patches import patch_queries
 
 FASTSCAN, RABITQ = "FAISS IVF + PQ FastScan", "FAISS IVF + RaBitQ"
 LISTS = ("IVF1024", "IVF4096_HNSW32")
-CODES = {  # for our bits: each family's (transform, code) settings of about our bytes
+CODES = {  # for our bits: each family's (transform, code) settings of our bytes or a little more
     128: {
-        FASTSCAN: [("OPQ20_40", "PQ20x4fs"), ("OPQ20_40", "PQ20x4fsr"), ("OPQ20_80", "PQ20x4fsr")],
-        RABITQ: [("PCAR16", "RaBitQfs")],
+        FASTSCAN: [("OPQ24_48", "PQ24x4fs"), ("OPQ24_48", "PQ24x4fsr"), ("OPQ24_96", "PQ24x4fsr")],
+        RABITQ: [("PCAR32", "RaBitQfs")],
     },
-    256: {FASTSCAN: [("OPQ52_104", "PQ52x4fs"), ("OPQ52_104", "PQ52x4fsr")], RABITQ: [("RR128", "RaBitQfs")]},
+    256: {FASTSCAN: [("OPQ58_116", "PQ58x4fs"), ("OPQ58_116", "PQ58x4fsr")], RABITQ: [("RR176", "RaBitQfs")]},
 }
 PROBES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
 TRAINING_ROWS = 100_000

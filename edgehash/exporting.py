@@ -81,6 +81,8 @@ def export(
         _check_vectors(model, examples, "queries")
         if not len(examples):
             raise InputError("there are no queries to calibrate the partitions on")
+    elif partitions == "auto" and "sample_queries" in model.summary:
+        partitions = 0  # its queries are unlike its items, so the items cannot show how many to probe
     limit = _storage_limit(device, storage)
     write_items(
         folder,

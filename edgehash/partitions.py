@@ -6,6 +6,7 @@ small partitions cheap, and k-means here assigns with the same kernel.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,7 +93,9 @@ class Corpus:
 
         encoder, residuals = plain.encoder, None
         if encoder and encoder.quantiser and encoder.metric != "dot" and count >= FEWEST_FOR_RESIDUALS:
-            residuals = fit_residuals(encoder, sample.rows[:], homes, count, self.threads)
+            with suppress(InputError):  # too few distinct offsets to learn from
+                residuals = fit_residuals(encoder, sample.rows[:], homes, count, self.threads)
+        if residuals:
             coded = self._index(replace(plain, residuals=residuals), self.kind, sample.rows)
             extra, probes = len(coded.file) - len(trial.file), count // 8
             cost = LEAST_GAIN + RECALL_PER_GROWTH * extra / (len(self.rows) * 8 * coded.info.words)

@@ -11,7 +11,7 @@ from edgehash.data import Vectors, read_matrix, read_table, read_vectors
 from edgehash.model import Model, check_model_destination
 from export.index_file import Calibration
 
-SUMMARY = ("recall", "reproduced", "alpha", "balance_met")
+SUMMARY = ("recall", "sample_queries", "reproduced", "alpha", "balance_met")
 
 
 def train(

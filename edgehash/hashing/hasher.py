@@ -150,7 +150,8 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             with progress.task("Drawing a sample"):
                 sample = draw_sample(vectors, self.metric, queries, rng, pool)
             trained = train_retrieval(sample, int(self.bits), self.scoring, rng, pool, self.effort)
-        return {"encoder_": trained.encoder, "history_": trained.history, "recall_": trained.recall}
+        learned = {"encoder_": trained.encoder, "history_": trained.history, "recall_": trained.recall}
+        return learned | ({} if queries is None else {"sample_queries_": len(queries)})
 
     def _fit_pairwise(
         self, vectors: Vectors | None, norm: float, targets: dict[str, Any], rng: np.random.Generator

@@ -81,3 +81,11 @@ def test_export_partitions_only_where_that_pays(islands, tmp_path, monkeypatch):
         Index(edgehash.export(edgehash.Model(64), None, tmp_path / "noise", codes=noise)).info()["partitions"]
         == 0
     )
+
+
+def test_a_model_for_unlike_queries_is_partitioned_only_on_such_queries(islands, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "SMALLEST_BYTES", 0)
+    items, queries = islands
+    model = edgehash.train(items, bits=32, effort=0.2, queries=queries)
+    assert Index(edgehash.export(model, items, tmp_path / "blind")).info()["partitions"] == 0
+    assert Index(edgehash.export(model, items, tmp_path / "shown", queries=queries)).info()["partitions"] > 0
