@@ -1,8 +1,11 @@
 """The `edgehash` command. Results go to stdout; progress and errors to stderr."""
 
+import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from device_sim.errors import BudgetError, InputError
 from edgehash import progress
@@ -11,13 +14,25 @@ BROKEN_BUDGET, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_K = 10
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Imports make no garbage, and looking for it among them, then and at exit, slows a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(arguments: list[str]) -> None:
     # Scripts call this form in loops, and importing typer takes longer than the search does.
     match [argument for argument in arguments if argument != "--json"]:
         case ["search", bundle, queries, *k] if "-" not in (bundle[:1], queries[:1]) and (
             not k or (len(k) == 2 and k[0] == "-k" and k[1].isdecimal())
         ):
-            from edgehash.cli.searching import print_search
+            with _without_collecting():
+                from edgehash.cli.searching import print_search
 
             print_search(bundle, queries, k=int(k[1]) if k else DEFAULT_K, as_json="--json" in arguments)
         case _:
