@@ -1,7 +1,7 @@
 """Offline semantic search over a folder of text, from the raw files to a query on a simulated phone.
 
-    pip install 'edgehash[link]' huggingface_hub 'tokenizers>=1'
-    python semantic_search.py FOLDER "a question"
+    pip install '.[link]' huggingface_hub 'tokenizers>=1'
+    python examples/semantic_search.py FOLDER "a question"
 
 It reads the folder's .txt, .md and .rst files, and downloads all-MiniLM-L6-v2 (23 MB, Apache-2.0) once.
 """

@@ -65,10 +65,20 @@ def train(
     bits: Annotated[int, Option(help="Bits an item, from 4 to 1,024. Storage rounds up to 64.")] = 128,
     metric: o.Metric = "euclidean",
     scoring: Annotated[
-        str, Option(metavar="weighted|hamming", help="By default, weighted.", show_default=False)
+        str,
+        Option(
+            metavar="weighted|hamming",
+            help="By default, weighted unless Hamming validates better.",
+            show_default=False,
+        ),
     ] = "auto",
     objective: Annotated[
-        str, Option(metavar="neighbors|ssd|l1", help="By default, neighbors.", show_default=False)
+        str,
+        Option(
+            metavar="neighbors|ssd|l1",
+            help="By default, neighbors; ssd for labels or a matrix.",
+            show_default=False,
+        ),
     ] = "auto",
     queries: o.Examples = None,
     labels: o.Labels = None,

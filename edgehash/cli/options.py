@@ -8,8 +8,8 @@ VECTORS_HELP = "A file of vectors, such as items.parquet, vectors.npy or sets.np
 
 Bundle = Annotated[str, Argument(metavar="BUNDLE", help="A folder that `export` wrote.")]
 Vectors = Annotated[str, Argument(metavar="VECTORS", help=VECTORS_HELP)]
-OptionalVectors = Annotated[str | None, Argument(metavar="[VECTORS]", help=VECTORS_HELP)]
-OptionalQueries = Annotated[str | None, Argument(metavar="[QUERIES]", help="A file of query vectors.")]
+OptionalVectors = Annotated[str | None, Argument(metavar="VECTORS", help=VECTORS_HELP)]
+OptionalQueries = Annotated[str | None, Argument(metavar="QUERIES", help="A file of query vectors.")]
 
 Text = str | None
 NewBundle = Annotated[str, Option("--output", "-o", metavar="BUNDLE", help="The folder to write.")]

@@ -126,7 +126,9 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError:
         package = module.partition(".")[0]
-        raise InputError(f"reading this format needs {package}: pip install 'edgehash[{extra}]'") from None
+        raise InputError(
+            f"reading this format needs {package}: pip install '.[{extra}]' in edgehash's source folder"
+        ) from None
 
 
 def listing(names: Iterable[str], limit: int = 8) -> str:

@@ -17,7 +17,7 @@ WASM_STACK_BYTES = 65_536
 
 def tools_folder() -> Path:
     if (tools := find_spec("ziglang")) is None or tools.origin is None:
-        raise InputError("this target needs a linker: pip install 'edgehash[link]'")
+        raise InputError("this target needs a linker: pip install '.[link]' in edgehash's source folder")
     return Path(tools.origin).parent
 
 

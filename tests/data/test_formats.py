@@ -223,7 +223,7 @@ def test_missing_and_unknown_files(tmp_path):
 def test_a_missing_reader_names_its_install_command(tmp_path, monkeypatch):
     hdf5(tmp_path / "a.h5")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"pip install 'edgehash\[hdf5\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[hdf5\]'"):
         read_table(tmp_path / "a.h5")
 
 

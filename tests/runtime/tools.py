@@ -39,7 +39,7 @@ def need_x86_linux():
 
 def need_linker():
     if not find_spec("ziglang"):
-        pytest.skip("ziglang not installed: pip install 'edgehash[link]'")
+        pytest.skip("ziglang not installed: pip install '.[link]'")
 
 
 def run(*command, given=None):
