@@ -17,13 +17,25 @@ from typing import Any, BinaryIO, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from device_sim import job as files
 from device_sim import limits
 from device_sim.errors import BudgetError, InputError
 from device_sim.format import INDEX_FILE
 from device_sim.hits import Hits
 from device_sim.index import Index
-from device_sim.job import ACTIONS, COLD_START, Job, Outcome, Step, pack_time
+from device_sim.job import (
+    ACTIONS,
+    COLD_START,
+    HITS_FILE,
+    JOB_FILE,
+    OUTCOME_FILE,
+    ROWS_FILE,
+    STEPS_FILE,
+    TIMES_FILE,
+    Job,
+    Outcome,
+    Step,
+    pack_time,
+)
 from device_sim.runtime import KernelError, Runtime
 from device_sim.searcher import ROW_ERRORS
 from device_sim.units import LARGEST
@@ -188,14 +200,14 @@ def _model_opener() -> Callable[[Path], Callable[[Rows], Rows]]:
 
 def main(scratch: Path) -> None:
     def steps() -> Iterator[Step]:
-        with (scratch / files.STEPS_FILE).open() as lines:
+        with (scratch / STEPS_FILE).open() as lines:
             yield from (Step(**json.loads(line)) for line in lines)
 
-    job = Job(**json.loads((scratch / files.JOB_FILE).read_text()))
+    job = Job(**json.loads((scratch / JOB_FILE).read_text()))
     with (
-        (scratch / files.ROWS_FILE).open("rb") as rows,
-        (scratch / files.TIMES_FILE).open("wb") as times,
-        (scratch / files.HITS_FILE).open("w") as hits,
+        (scratch / ROWS_FILE).open("rb") as rows,
+        (scratch / TIMES_FILE).open("wb") as times,
+        (scratch / HITS_FILE).open("w") as hits,
     ):
         try:
             outcome = Device(job, rows, times, hits).run(steps)
@@ -203,7 +215,7 @@ def main(scratch: Path) -> None:
             if getattr(error, "errno", None) == errno.ENOMEM:
                 raise
             outcome = Outcome(error=str(error))
-    (scratch / files.OUTCOME_FILE).write_text(json.dumps(asdict(outcome)))
+    (scratch / OUTCOME_FILE).write_text(json.dumps(asdict(outcome)))
 
 
 if __name__ == "__main__":

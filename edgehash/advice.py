@@ -112,22 +112,26 @@ def _latency(findings: Findings, p95: float) -> Iterator[str]:
     yield f"Searches get faster with {'; '.join(name for name, helps in remedies.items() if helps)}."
 
 
-def notes(findings: Findings) -> tuple[str, ...]:
-    return tuple(_notes(findings.profile, findings.job, findings.outcome, findings.slowdown))
-
-
-def _notes(profile: Profile, job: Job, outcome: Outcome, slowdown: float) -> Iterator[str]:
+def embedder_note(profile: Profile) -> str:
     reserves = {
         f"{size_text(profile.reserved_memory)} of memory": profile.reserved_memory,
         f"{size_text(profile.reserved_storage)} of storage": profile.reserved_storage,
         f"{time_text(profile.reserved_latency)} a query": profile.reserved_latency,
     }
     reserved = ", ".join(text for text, amount in reserves.items() if amount)
-    yield "The app's embedding model is not counted" + (
+    return "The app's embedding model is not counted" + (
         f"; the budgets are less what is reserved for it: {reserved}."
         if reserved
         else "; make room for it with --reserve-memory, --reserve-storage and --reserve-time."
     )
+
+
+def notes(findings: Findings) -> tuple[str, ...]:
+    return tuple(_notes(findings.profile, findings.job, findings.outcome, findings.slowdown))
+
+
+def _notes(profile: Profile, job: Job, outcome: Outcome, slowdown: float) -> Iterator[str]:
+    yield embedder_note(profile)
     if profile.scan_ns is not None:
         yield (
             f"Times are estimates: this machine's, multiplied by {slowdown:.3g}. The reference scan takes "

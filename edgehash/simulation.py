@@ -15,10 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi, limits
-from device_sim import job as files
 from device_sim.errors import InputError
 from device_sim.files import replacing
-from device_sim.job import ACTIONS, COLD_START, Job, Outcome, SimulatorDied, run
+from device_sim.job import (
+    ACTIONS,
+    COLD_START,
+    HITS_FILE,
+    ROWS_FILE,
+    STEPS_FILE,
+    TIME,
+    TIMES_FILE,
+    Job,
+    Outcome,
+    SimulatorDied,
+    run,
+)
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.reader import Reader
 from device_sim.report import Check, Simulation, Timing
@@ -107,9 +118,9 @@ def simulate(
             keep_hits=results is not None,
         )
         outcome, starved = _run_to_the_end(job, scratch)
-        timings, cold_start = _timings(np.fromfile(scratch / files.TIMES_FILE, files.TIME), factor)
+        timings, cold_start = _timings(np.fromfile(scratch / TIMES_FILE, TIME), factor)
         if results is not None:
-            with replacing(Path(results)) as file, (scratch / files.HITS_FILE).open("rb") as hits:
+            with replacing(Path(results)) as file, (scratch / HITS_FILE).open("rb") as hits:
                 shutil.copyfileobj(hits, file)
         checks = (
             _memory_check(job, outcome, starved),
@@ -184,7 +195,7 @@ def _write_work(
     scratch: Path, index: Reader, queries: Any, stream: Stream | None, options: dict[str, Any], column: Any
 ) -> set[str]:
     """Returns the actions that the work holds."""
-    with (scratch / files.STEPS_FILE).open("w") as steps, (scratch / files.ROWS_FILE).open("wb") as rows:
+    with (scratch / STEPS_FILE).open("w") as steps, (scratch / ROWS_FILE).open("wb") as rows:
         workload = Workload(index, steps, rows, options, column)
         if stream is not None:
             workload.add_stream(stream)

@@ -51,8 +51,7 @@ def npz(path: Path, resources: ExitStack) -> Arrays:
 
 
 def safetensors(path: Path, resources: ExitStack) -> Arrays:
-    import ml_dtypes  # noqa: F401  teaches numpy bfloat16
-
+    require("ml_dtypes", "safetensors")  # teaches numpy bfloat16
     file = resources.enter_context(require("safetensors", "safetensors").safe_open(path, framework="np"))
     slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118  not a dict
     return {name: _sliced(tensor, tuple(tensor.get_shape())) for name, tensor in slices.items()}

@@ -101,6 +101,16 @@ def _large_map(vectors: Any) -> mmap.mmap | None:
     return vectors if len(vectors) > LARGE_MAP and memoryview(vectors).readonly else None
 
 
+def some_rows(total: int, limit: int, rng: "np.random.Generator") -> NDArray[np.int64]:
+    """Up to `limit` random row numbers, ascending, as a file is best read."""
+    return np.sort(rng.choice(total, min(total, limit), replace=False))
+
+
+def check_query_shape(queries: Vectors, dimensions: int) -> None:
+    if not len(queries) or queries.shape[1] != dimensions:
+        raise InputError(f"the queries have shape {queries.shape}; expected (rows, {dimensions})")
+
+
 def batch_rows(dimensions: int) -> int:
     return max(1, BATCH_VALUES // max(1, dimensions))
 

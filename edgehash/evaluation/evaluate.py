@@ -15,6 +15,7 @@ from device_sim.reader import Reader
 from device_sim.values import whole_number
 from edgehash import progress
 from edgehash.data import Table, read_table, take
+from edgehash.data.vectors import check_query_shape, some_rows
 from edgehash.evaluation import metrics
 from edgehash.evaluation.exact import Features, Rows, Truth, find_truth
 from edgehash.evaluation.rankings import Ranker
@@ -84,11 +85,9 @@ def evaluate(
         raise InputError(f"k is {k}, but each query has only {max(most, 0)} items to find")
 
     if queries is None:
-        own_rows = np.sort(np.random.default_rng(seed).choice(among, min(len(among), DRAWN_QUERIES), False))
-        asked, asked_labels = (
-            take(table.vectors, own_rows),
-            None if table.labels is None else table.labels[own_rows],
-        )
+        own_rows = among[some_rows(len(among), DRAWN_QUERIES, np.random.default_rng(seed))]
+        asked = take(table.vectors, own_rows)
+        asked_labels = None if table.labels is None else table.labels[own_rows]
     else:
         own_rows = None
         asked, asked_labels = _read_queries(queries, table, column, labels, query_labels)
@@ -194,8 +193,7 @@ def _read_queries(
         asked = take(queries.vectors)
     except InputError as error:
         raise InputError(f"in the queries: {error}") from None
-    if not len(asked) or asked.shape[1] != table.vectors.shape[1]:
-        raise InputError(f"the queries have shape {asked.shape}; expected (rows, {table.vectors.shape[1]})")
+    check_query_shape(asked, table.vectors.shape[1])
     return asked, queries.labels
 
 

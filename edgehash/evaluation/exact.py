@@ -110,10 +110,8 @@ def find_truth(
     rows, distances = exact_search(vectors, queries, k + 1 + is_drawn, metric, among=among)
     if own_rows is not None:
         others = np.argsort(rows == own_rows[:, None], axis=1, kind="stable")[:, :-1]
-        rows, distances = (
-            np.take_along_axis(rows, others, axis=1),
-            np.take_along_axis(distances, others, axis=1),
-        )
+        rows = np.take_along_axis(rows, others, axis=1)
+        distances = np.take_along_axis(distances, others, axis=1)
     measure = Distances(queries, metric)
     limits = distances[:, k - 1] + TIE * (np.abs(distances[:, k - 1]) + measure.squares)
     counts = np.full(len(queries), k)

@@ -11,14 +11,15 @@ from typing import Any
 
 from device_sim.encoder import MAX_BITS, Metric
 from device_sim.errors import InputError
-from device_sim.format import MAX_ITEMS, METRICS
+from device_sim.format import MAX_ITEMS
+from device_sim.parallel import thread_count
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.values import whole_number
 from edgehash.data import read_table, read_vectors
 from edgehash.evaluation.commands import commands_for
 from edgehash.evaluation.evaluate import MAX_K
 from edgehash.evaluation.trials import Option, Trials, logit, shifted
-from edgehash.hashing.inputs import checked_vectors
+from edgehash.hashing.inputs import check_metric, checked_queries, checked_vectors
 from edgehash.hashing.workers import workers
 
 SHORTEST, ALWAYS_TRIED = 64, 256
@@ -86,24 +87,18 @@ def plan(
         "reserve_time": reserve_time,
     }
     profile = load_profile(device, **limits)
-    if metric not in METRICS:
-        raise InputError(f"the metric must be one of {', '.join(METRICS)}, not {metric!r}")
+    check_metric(metric)
     if recall is not None and not 0 < recall <= 1:
         raise InputError(f"the wanted recall must be above 0 and at most 1, not {recall}")
     if seed < 0:
         raise InputError(f"the seed cannot be negative, but is {seed}")
-    k, threads = (
-        whole_number(k, "k", MAX_K),
-        None if threads is None else whole_number(threads, "threads", 1024),
-    )
+    k, threads = whole_number(k, "k", MAX_K), thread_count(threads)
     table = read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
     rows, dimensions = checked_vectors(table.vectors, metric, "the vectors").shape
     items = rows if items is None else whole_number(items, "items", MAX_ITEMS)
     if k >= min(rows, items):
         raise InputError(f"k is {k}, so planning needs more than {min(rows, items)} items")
-    examples = None if queries is None else checked_vectors(read_vectors(queries), metric, "the queries")
-    if examples is not None and (not len(examples) or examples.shape[1] != dimensions):
-        raise InputError(f"the queries have shape {examples.shape}; expected (rows, {dimensions})")
+    examples = None if queries is None else checked_queries(read_vectors(queries), metric, dimensions)
 
     with workers(threads) as pool:
         trials = Trials(table, examples, metric, profile, items=items, k=k, seed=seed, pool=pool)

@@ -14,6 +14,7 @@ from device_sim.errors import InputError
 from device_sim.files import replacing
 from device_sim.report import Simulation
 from device_sim.units import size_text, time_text
+from edgehash.advice import embedder_note
 from edgehash.evaluation.evaluate import Evaluation
 from edgehash.evaluation.html import to_html
 from edgehash.evaluation.page import Grid, Page, Plot, Series, print_page
@@ -29,24 +30,24 @@ def show(
     result: Evaluation | Plan | Simulation, *, as_json: bool = False, html: str | PathLike[str] | None = None
 ) -> None:
     """Print the result, and then write its page if `html` names a file."""
+    page = _page(result)
     if as_json:
         print(json.dumps(asdict(result)))
     else:
-        print_page(page_of(result))
+        print_page(page)
     if html is not None:
-        write_html(result, html)
+        _write_html(page, Path(html))
 
 
-def write_html(result: Evaluation | Plan | Simulation, path: str | PathLike[str]) -> None:
-    path = Path(path)
+def _write_html(page: Page, path: Path) -> None:
     if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
         raise InputError(f"{path} exists and is not an HTML page; choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
-        file.write(to_html(page_of(result)).encode())
+        file.write(to_html(page).encode())
 
 
-def page_of(result: Evaluation | Plan | Simulation) -> Page:
+def _page(result: Evaluation | Plan | Simulation) -> Page:
     if isinstance(result, Evaluation):
         return _evaluation(result)
     return _simulation(result) if isinstance(result, Simulation) else _plan(result)
@@ -69,14 +70,8 @@ def _evaluation(result: Evaluation) -> Page:
     if result.label_accuracy is not None:
         meaning = f"exact search gives {result.exact_label_accuracy:.3f}"
         rows.append((f"{k}-NN label accuracy", f"{result.label_accuracy:.3f}", meaning))
-    floats = size_text(4 * info["items"] * info["dimensions"])
-    rows.append(
-        (
-            "bundle",
-            size_text(info["total_bytes"]),
-            f"the vectors as float32 take {floats}" * bool(info["dimensions"]),
-        )
-    )
+    floats = f"the vectors as float32 take {size_text(4 * info['items'] * info['dimensions'])}"
+    rows.append(("bundle", size_text(info["total_bytes"]), floats if info["dimensions"] else ""))
 
     notes = []
     if result.held_out:
@@ -227,13 +222,7 @@ def _plan_notes(result: Plan) -> list[str]:
         notes.append(f"Recall and latency are extrapolated from {result.measured_items:,} items.")
     if profile.scan_ns is not None:
         notes.append(f"Latency is an estimate, scaled from this machine's ({profile.speed_basis}).")
-    if profile.reserved_memory or profile.reserved_storage or profile.reserved_latency:
-        return [
-            *notes,
-            "The app's embedding model is not counted; the budgets are less what is reserved for it.",
-        ]
-    hint = "make room for it with --reserve-memory, --reserve-storage and --reserve-time"
-    return [*notes, f"The app's embedding model is not counted; {hint}."]
+    return [*notes, embedder_note(profile)]
 
 
 def _plan_plots(result: Plan) -> list[Plot]:

@@ -16,7 +16,7 @@ from device_sim.encoder import MAX_BITS, MIN_BITS, Encoder, Floats, Metric, Scor
 from device_sim.errors import InputError
 from edgehash import progress
 from edgehash.data.vectors import Vectors, batches
-from edgehash.hashing.inputs import checked_vectors
+from edgehash.hashing.inputs import check_metric, checked_queries, checked_vectors, seeded
 from edgehash.hashing.pairwise.train import train_pairwise
 from edgehash.hashing.retrieval import train_retrieval
 from edgehash.hashing.sample import draw_sample
@@ -24,7 +24,6 @@ from edgehash.hashing.workers import workers
 
 NORMS = {"ssd": 2.0, "l1": 1.0}
 CHOICES = {
-    "metric": get_args(Metric),
     "scoring": ("auto", *get_args(Scoring)),
     "objective": ("auto", "neighbors", *NORMS),
 }
@@ -103,13 +102,13 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         `y` is ignored, so that a Pipeline's labels cannot change the codes unasked.
         """
         self._check_options()
+        rng = seeded(self.random_state)
         targets = {"labels": labels, "distances": distances, "affinities": affinities}
         targets = {name: target for name, target in targets.items() if target is not None}
         norm = self._norm(list(targets), has_queries=queries is not None)
         if X is None and norm is None:
             raise InputError("training needs vectors, unless it is given distances or affinities")
 
-        rng = np.random.default_rng(self.random_state)
         with progress.shown(self.verbose):
             with progress.task("Checking the vectors"):
                 vectors = None if X is None else checked_vectors(X, self.metric)
@@ -138,14 +137,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _fit_neighbors(self, vectors: Vectors, queries: Any, rng: np.random.Generator) -> dict[str, Any]:
         if queries is not None:
-            try:
-                queries = checked_vectors(queries, self.metric, "queries")
-            except InputError as error:
-                raise InputError(f"in the sample queries: {error}") from None
-            if len(queries) == 0 or queries.shape[1] != vectors.shape[1]:
-                raise InputError(
-                    f"the queries have shape {queries.shape}; expected (rows, {vectors.shape[1]})"
-                )
+            queries = checked_queries(queries, self.metric, vectors.shape[1])
         with workers(self.n_jobs) as pool:
             with progress.task("Drawing a sample"):
                 sample = draw_sample(vectors, self.metric, queries, rng, pool)
@@ -181,6 +173,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return NORMS.get(self.objective, 2.0) if self.p is None else self.p
 
     def _check_options(self) -> None:
+        check_metric(self.metric)
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
@@ -192,12 +185,6 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             raise InputError(f"effort must be above 0 and at most {MAX_EFFORT}, not {self.effort!r}")
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}")
-        try:
-            np.random.default_rng(self.random_state)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"the seed must be a whole number of 0 or more, not {self.random_state!r}"
-            ) from None
 
     def _check_columns(self, X: Any, vectors: Vectors, *, reset: bool) -> None:
         """Record or compare the number of columns and their names."""

@@ -1,4 +1,4 @@
-"""What an estimator is given, as checked rows that are read a batch at a time."""
+"""What an estimator is given, checked: its metric, its seed, and rows that are read a batch at a time."""
 
 from typing import Any, cast
 
@@ -7,7 +7,8 @@ from sklearn.utils import check_array
 
 from device_sim.encoder import MAX_DIMENSIONS, Metric
 from device_sim.errors import InputError
-from edgehash.data.vectors import SparseRows, Vectors, as_vectors, batches, take
+from device_sim.format import METRICS
+from edgehash.data.vectors import SparseRows, Vectors, as_vectors, batches, check_query_shape, take
 
 
 class LazyRows:
@@ -33,6 +34,18 @@ class LazyRows:
         return cast(np.ndarray, as_vectors(block, "X"))
 
 
+def check_metric(metric: Any) -> None:
+    if metric not in METRICS:
+        raise InputError(f"the metric must be one of {', '.join(METRICS)}, not {metric!r}")
+
+
+def seeded(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"the seed must be a whole number of 0 or more, not {seed!r}") from None
+
+
 def checked_vectors(values: Any, metric: Metric, name: str = "X") -> Vectors:
     """A (rows, dimensions) table whose every row is finite and, under cosine, not zero. Nothing is copied."""
     if isinstance(values, SparseRows) or hasattr(values, "tocsr"):
@@ -45,6 +58,15 @@ def checked_vectors(values: Any, metric: Metric, name: str = "X") -> Vectors:
         raise InputError(f"{name} has {vectors.shape[1]:,} dimensions; the limit is {MAX_DIMENSIONS:,}")
     check_rows(vectors, metric)
     return vectors
+
+
+def checked_queries(values: Any, metric: Metric, dimensions: int) -> Vectors:
+    try:
+        queries = checked_vectors(values, metric, "queries")
+    except InputError as error:
+        raise InputError(f"in the sample queries: {error}") from None
+    check_query_shape(queries, dimensions)
+    return queries
 
 
 def check_rows(vectors: Vectors, metric: Metric) -> None:

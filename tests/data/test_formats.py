@@ -220,11 +220,14 @@ def test_missing_and_unknown_files(tmp_path):
         read_table(tmp_path / "a.pt")
 
 
-def test_a_missing_reader_names_its_install_command(tmp_path, monkeypatch):
-    hdf5(tmp_path / "a.h5")
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[hdf5\]'"):
-        read_table(tmp_path / "a.h5")
+@pytest.mark.parametrize(
+    ("module", "extra"), [("h5py", "hdf5"), ("safetensors", "safetensors"), ("ml_dtypes", "safetensors")]
+)
+def test_a_missing_reader_names_its_install_command(module, extra, tmp_path, monkeypatch):
+    (tmp_path / f"a.{extra}").write_bytes(b"x")
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
+        read_table(tmp_path / f"a.{extra}")
 
 
 def test_reading_npy_imports_only_numpy(tmp_path):

@@ -69,6 +69,11 @@ def test_bad_requests_are_refused(options, items):
         edgehash.plan(items, **options)
 
 
+def test_a_bad_query_is_not_blamed_on_the_items(items):
+    with pytest.raises(InputError, match="in the sample queries: row 0"):
+        edgehash.plan(items, queries=np.full((1, items.shape[1]), np.nan))
+
+
 class Tags(HTMLParser):
     def __init__(self, page):
         super().__init__()
