@@ -2,6 +2,7 @@
 
 import argparse
 import gzip
+import os
 import re
 import time
 from pathlib import Path
@@ -54,6 +55,12 @@ def timed(function):
     """(result, seconds)."""
     start = time.perf_counter()
     return function(), time.perf_counter() - start
+
+
+def cpu_timed(function):
+    """(result, CPU seconds), those of child processes included."""
+    start = sum(os.times()[:4])
+    return function(), sum(os.times()[:4]) - start
 
 
 def race(*functions, rounds=5):

@@ -4,7 +4,6 @@ They take over half an hour, so each result is kept in the `--cache` folder, whi
 """
 
 import json
-import time
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import FOUR_SETS, arguments, load, recall, true_neighbors
+from benchmarks.common import FOUR_SETS, arguments, cpu_timed, load, recall, true_neighbors
 
 SIZES = (8, 16, 32)
 PILOT_ROWS = 10_000
@@ -87,11 +86,9 @@ def measure(build, base, queries, size):
     centre = base.mean(axis=0)  # centring costs nothing per item, and helps every peer
     base, queries = base - centre, queries - centre
     recipe, index = build(base, queries, size)
-    cpu, wall = time.process_time(), time.perf_counter()
-    index.train(base)
+    _, training = cpu_timed(lambda: index.train(base))
     model_bytes = len(faiss.serialize_index(index)) + centre.nbytes
-    index.add(base)
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    _, adding = cpu_timed(lambda: index.add(base))
     found = index.search(queries, 100)[1]
     return {
         "recipe": recipe,
@@ -99,9 +96,7 @@ def measure(build, base, queries, size):
         "recall_in_100": recall(found, truth),
         "item_bytes": float(np.round((len(faiss.serialize_index(index)) - model_bytes) / len(base))),
         "model_bytes": model_bytes,
-        "cpu_seconds": cpu,
-        "wall_seconds": wall,
-        "threads": faiss.omp_get_max_threads(),
+        "cpu_seconds": training + adding,
     }
 
 

@@ -1,22 +1,16 @@
 """How well `plan` predicts the bundle that its commands build, and how long it takes beside them."""
 
-import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import edgehash
-from benchmarks.common import FOUR_SETS, arguments, load, recall, table, true_neighbors
+from benchmarks.common import FOUR_SETS, arguments, cpu_timed, load, recall, table, true_neighbors
+from device_sim.files import folder_bytes
 from edgehash.evaluation.reports import show
 
 BUDGETS = {"4 MB": {"storage": "4MB"}, "recall 0.9": {"recall": 0.9}, "device alone": {}}
-
-
-def cpu_timed(function):
-    """(result, CPU seconds), those of the simulator's processes included."""
-    start = sum(os.times()[:4])
-    return function(), sum(os.times()[:4]) - start
 
 
 def build(base, option, folder):
@@ -29,7 +23,7 @@ def compare(base, queries, budget):
     show(plan)
     with tempfile.TemporaryDirectory() as folder:
         bundle, building = cpu_timed(lambda: build(base, best, Path(folder)))
-        size = sum(file.stat().st_size for file in bundle.iterdir())
+        size = folder_bytes(bundle)
         found = edgehash.Index(bundle).search(queries).ids
     return [
         f"{best.bits} bits" + ", rerank" * best.rerank,

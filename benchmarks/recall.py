@@ -1,15 +1,25 @@
 """Recall per byte: exported bundles with default settings, beside FAISS's quantisers, on one thread."""
 
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
 import edgehash
-from benchmarks.common import DOCS, FOUR_SETS, arguments, geometric_mean, load, recall, table, true_neighbors
+from benchmarks.common import (
+    DOCS,
+    FOUR_SETS,
+    arguments,
+    cpu_timed,
+    geometric_mean,
+    load,
+    recall,
+    table,
+    true_neighbors,
+)
 from benchmarks.peers import PEERS, SIZES, cached, peer_results
+from device_sim.files import folder_bytes
 
 OURS = "edgehash"
 SYSTEMS = (OURS, *PEERS)
@@ -20,21 +30,17 @@ def measure(train, base, queries):
     """The figures of the bundle that is exported from the model `train()`."""
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder) / "bundle"
-        cpu, wall = time.process_time(), time.perf_counter()
-        edgehash.export(train(), base, bundle, threads=1)
-        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+        _, seconds = cpu_timed(lambda: edgehash.export(train(), base, bundle, threads=1))
         index = edgehash.Index(bundle, threads=1)
         found, code_bytes = index.search(queries, 100).ids.astype(int), index.codes().nbytes
-        bundle_bytes = sum(file.stat().st_size for file in bundle.iterdir())
+        bundle_bytes = folder_bytes(bundle)
     truth = true_neighbors(base, queries)
     return {
         "recall": recall(found[:, :10], truth),
         "recall_in_100": recall(found, truth),
         "item_bytes": code_bytes / len(base),
         "model_bytes": bundle_bytes - code_bytes,
-        "cpu_seconds": cpu,
-        "wall_seconds": wall,
-        "threads": 1,
+        "cpu_seconds": seconds,
     }
 
 
