@@ -58,7 +58,7 @@ def _memory(findings: Findings, fits: Callable[[Job], bool]) -> Iterator[str]:
     if job.onnx and fits(replace(job, onnx=False)):
         yield (
             f"It fits this memory budget with --encoder raw: the ONNX model took "
-            f"{size_text(outcome.encoder_memory)}, and the runtime encodes without it."
+            f"{size_text(outcome.encoder_memory)} of it, and the runtime encodes without it."
         )
     elif job.writes:
         yield "The journal is held in memory: compact more often, or add fewer items at a time."
@@ -140,9 +140,9 @@ def _notes(profile: Profile, job: Job, outcome: Outcome, slowdown: float) -> Ite
         )
     if job.onnx:
         yield (
-            f"onnxruntime itself is {size_text(outcome.library)} of the baseline, and is not counted; its "
-            f"model, {size_text(outcome.encoder_memory)}, is. An app that encodes with the runtime "
-            "(--encoder raw) needs neither."
+            f"onnxruntime itself is {size_text(outcome.library)} of the baseline memory, and is not counted; "
+            f"the {size_text(outcome.encoder_memory)} of memory that its model takes is. An app that encodes "
+            "with the runtime (--encoder raw) needs neither."
         )
     if outcome.window:
         yield f"The index does not fit in memory, so it was read in windows of {size_text(outcome.window)}."

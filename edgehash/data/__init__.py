@@ -2,7 +2,7 @@
 
 from device_sim.columns import Ids
 from edgehash.data.matrix import read_matrix
-from edgehash.data.table import Table, read_column, read_ids, read_table, read_vectors
+from edgehash.data.table import Table, read_ids, read_table, read_vectors
 from edgehash.data.vectors import Vectors, batches, take
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Table",
     "Vectors",
     "batches",
-    "read_column",
     "read_ids",
     "read_matrix",
     "read_table",

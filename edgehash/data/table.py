@@ -87,14 +87,6 @@ def read_ids(source: Any) -> Ids:
     return table_ids(_read_column(source, "ids"))
 
 
-def read_column(source: Any, *, rows: int | None = None) -> NDArray[Any]:
-    """Labels from a file, `file:column` or a sequence. `rows` is how many there must be."""
-    labels = as_labels(_read_column(source, "labels", rows))
-    if rows is not None and len(labels) != rows:
-        raise InputError(f"there are {len(labels):,} labels for {rows:,} vectors")
-    return labels
-
-
 def choose_array(arrays: Mapping[str, Stored], name: str | None, candidates: Sequence[str]) -> Any:
     """Load the array with that name, or else the only candidate."""
     if name is None and len(candidates) == 1:

@@ -10,14 +10,9 @@ from sklearn.linear_model import RidgeCV
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
 from edgehash.data.vectors import Vectors, take
-from edgehash.hashing.continuous import (
-    Codes,
-    ContinuousHasher,
-    check_codes,
-    features_of,
-    linear_encoder,
-)
-from edgehash.hashing.inputs import check_rows
+from edgehash.hashing.continuous import Codes, ContinuousHasher, check_codes
+from edgehash.hashing.features import features_of, linear_encoder
+from edgehash.hashing.inputs import check_rows, seeded
 from edgehash.progress import task
 
 MIN_ROWS, MAX_ROWS, MAX_VALUES = 100, 20_000, 2**25
@@ -49,7 +44,7 @@ def fit_adopted_encoder(
         raise InputError("the sample's codes are all the same")
     check_rows(vectors, metric)
     limit = np.clip(MAX_VALUES // vectors.shape[1], MIN_ROWS, MAX_ROWS)
-    rows = np.random.default_rng(seed).permutation(len(vectors))[:limit]
+    rows = seeded(seed).permutation(len(vectors))[:limit]
     sample, codes = take(vectors, rows), codes[rows]
     held_out = min(len(rows) // 5, MAX_QUERIES)
 

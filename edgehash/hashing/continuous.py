@@ -6,7 +6,7 @@ least-squares problem, so nothing iterates, and the solution is a linear map tha
 """
 
 from numbers import Integral, Real
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from device_sim.encoder import MAX_BITS, MIN_BITS, Encoder, Floats, Metric, Normalize
+from device_sim.encoder import MAX_BITS, MIN_BITS, Floats, Metric
 from device_sim.errors import InputError
-from edgehash.data.vectors import Vectors, batches, take
-from edgehash.hashing.inputs import checked_vectors
+from edgehash.data.vectors import Vectors, batches, some_rows
+from edgehash.hashing.features import features_of, linear_encoder, take_features, unit_rows
+from edgehash.hashing.inputs import check_metric, checked_vectors, seeded
 
 Codes = NDArray[np.uint8]  # (rows, bits) of 0 and 1
 
@@ -26,12 +27,6 @@ MIN_RANK = 64
 LIFT = 0.3  # one constant coordinate, in typical lengths, lets a bit split elsewhere than at the centre
 RATE = 0.1  # how far a batch moves the map, which averages out the luck of each draw
 DAMPING = 0.2  # in anchors; keeps (3) solvable when they are rank-deficient
-
-
-def unit_rows(centred: Floats) -> Floats:
-    """The paper's x'x = 1. A row at the centre stays zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=np.float64))
-    return (centred / np.where(lengths > 0, lengths, 1)[:, None]).astype(np.float32)
 
 
 def low_rank_basis(anchors: Floats, batch: Floats, rank: int, seed: int) -> Floats:
@@ -72,15 +67,6 @@ def check_codes(codes: Any, rows: int) -> Codes:
         row, bit = np.argwhere(is_wrong)[0]
         raise InputError(f"row {row} of the codes holds {codes[row, bit]}; unpack codes to 0 and 1")
     return (codes == 1).view(np.uint8)
-
-
-def features_of(vectors: Floats, metric: Metric) -> Floats:
-    """The space that the metric applies to."""
-    return unit_rows(vectors) if metric == "cosine" else vectors
-
-
-def linear_encoder(metric: Metric, centre: Floats, weights: Floats, offset: Floats) -> Encoder:
-    return Encoder(metric, centre, weights, offset, (Normalize(),) if metric == "cosine" else ())
 
 
 class ContinuousHasher(TransformerMixin, BaseEstimator):
@@ -127,12 +113,12 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         if len(vectors) < 2:
             raise InputError(f"at least 2 coded vectors are needed to start from, not {len(vectors)}")
 
+        self._rng = seeded(self.random_state)
         self.n_features_in_ = vectors.shape[1]
         self.centre_ = np.zeros(vectors.shape[1], np.float32)
         self.items_ = self._given = 0
         self.reservoir_ = np.empty((0, vectors.shape[1]), np.float32)
         self.reservoir_signs_ = np.empty((0, codes.shape[1]), np.float32)
-        self._rng = np.random.default_rng(self.random_state)
         return self._absorb(vectors, codes)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -163,7 +149,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
 
         chosen = self._draw(len(self.reservoir_), max(round(self.share * self.items_), MIN_ANCHORS))
         anchors, signs = self._unit(self.reservoir_[chosen]), self.reservoir_signs_[chosen]
-        batch = self._unit(self._features(vectors, self._draw(len(vectors), self.max_anchors)))
+        batch = self._unit(take_features(vectors, self._draw(len(vectors), self.max_anchors), self.metric))
         if self.literal:
             self._freeze(self._solve(anchors, signs, batch))
         else:  # the solution is linear in the signs, so this moves the last map part of the way to it
@@ -202,19 +188,17 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         size = min(self.max_anchors, self.items_ + len(vectors))
         old = self._draw(len(self.reservoir_), self._rng.hypergeometric(self.items_, len(vectors), size))
         new = self._draw(len(vectors), size - len(old))
-        entering = self._features(vectors, new)
+        entering = take_features(vectors, new, self.metric)
         signs = self._unit(entering) @ self._map if codes is None else 2 * codes[new].astype(np.float32) - 1
         self.reservoir_ = np.vstack([self.reservoir_[old], entering])
         self.reservoir_signs_ = np.vstack([self.reservoir_signs_[old], signs])
         self.items_ += len(vectors)
 
     def _draw(self, total: int, count: int) -> NDArray[np.int64]:
-        return np.sort(self._rng.choice(total, min(total, count), replace=False))
-
-    def _features(self, vectors: Vectors, rows: NDArray[np.int64]) -> Floats:
-        return features_of(take(vectors, rows), self.metric)
+        return some_rows(total, count, self._rng)
 
     def _unit(self, features: Floats) -> Floats:
+        """The paper's x'x = 1."""
         return unit_rows(np.c_[features - self.centre_, np.full(len(features), self._lift)])
 
     def _checked(self, X: Any) -> Vectors:
@@ -224,8 +208,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         return vectors
 
     def _check_options(self) -> None:
-        if self.metric not in get_args(Metric):
-            raise InputError(f"metric must be euclidean, cosine or dot, not {self.metric!r}")
+        check_metric(self.metric)
         if not (isinstance(self.share, Real) and 0 < self.share <= 1):
             raise InputError(f"share must be above 0 and at most 1, not {self.share!r}")
         for name, value in ("max_anchors", self.max_anchors), ("rank", 1 if self.rank is None else self.rank):

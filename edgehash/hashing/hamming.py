@@ -35,7 +35,7 @@ def measure(code: NDArray[np.uint64], codes: Codes, distances: NDArray[np.int16]
     for word in range(len(code)):
         own, others = code[word], codes[word]
         for row in range(len(distances)):
-            distances[row] += popcount(own ^ others[row])  # type: ignore[call-arg]
+            distances[row] += popcount(own ^ others[row])
 
 
 def hamming_recall(queries: Codes, rows: Codes, truth: Indices, pool: Executor) -> float:

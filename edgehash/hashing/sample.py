@@ -9,10 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.utils.extmath import randomized_svd
 
-from device_sim.encoder import Encoder, Floats, Metric, Normalize
+from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
-from edgehash.data.vectors import Vectors, batch_rows, take
+from edgehash.data.vectors import Vectors, batch_rows
 from edgehash.flow.graph import Indices
+from edgehash.hashing.features import linear_encoder, take_features
 from edgehash.hashing.nearest import nearest
 from edgehash.hashing.workers import spans
 from edgehash.progress import task
@@ -44,9 +45,7 @@ class Sample:
     squares: Floats  # (rows,): squared lengths, including what lies outside the basis
     handicap: Floats  # (rows,)
     queries: Floats  # (queries, rank): held-out rows, or the user's sample queries
-    query_rows: (
-        np.ndarray
-    )  # their row numbers, in the user's queries if given (not those of rows that fill in)
+    query_rows: np.ndarray  # their numbers, in the user's queries if given; rows that fill in have none
     truth: Indices  # (queries, up to NEIGHBORS): their nearest rows
     training_queries: Floats  # (any number, rank): the user's sample queries that are not held out
     _found: list[Indices] = field(default_factory=list, repr=False)  # by `neighbors` so far, in row order
@@ -67,8 +66,7 @@ class Sample:
     def encoder(self, weights: Floats, offset: Floats) -> Encoder:
         """The encoder whose projections are `rows[:, :len(weights)] @ weights + offset`."""
         folded = self.basis[:, : len(weights)].astype(np.float64) @ weights / self.scale
-        steps = (Normalize(),) if self.metric == "cosine" else ()
-        return Encoder(self.metric, self.centre, folded.astype(np.float32), offset.astype(np.float32), steps)
+        return linear_encoder(self.metric, self.centre, folded.astype(np.float32), offset.astype(np.float32))
 
 
 def draw_sample(
@@ -83,7 +81,7 @@ def draw_sample(
             f"but found {len(chosen)} among {len(vectors):,} sample(s)"
         )
     axis_rows = np.sort(chosen[: min(MAX_AXIS_ROWS, MAX_AXIS_VALUES // vectors.shape[1])])
-    centre, basis, scale = _principal_axes(_features(vectors, axis_rows, metric), rng, pool)
+    centre, basis, scale = _principal_axes(take_features(vectors, axis_rows, metric), rng, pool)
 
     def project(source: Vectors, wanted: np.ndarray) -> tuple[Floats, Floats]:
         order = np.argsort(wanted)  # files are read in order
@@ -91,7 +89,7 @@ def draw_sample(
         squares = np.empty(len(wanted), np.float32)
 
         def fill(span: slice) -> None:
-            centred = (_features(source, wanted[order[span]], metric) - centre) / scale
+            centred = (take_features(source, wanted[order[span]], metric) - centre) / scale
             projected[order[span]], squares[order[span]] = centred @ basis, np.vecdot(centred, centred)
 
         list(pool.map(fill, spans(len(wanted), batch_rows(len(centre)))))
@@ -129,23 +127,15 @@ def draw_sample(
     )
 
 
-def _features(vectors: Vectors, rows: np.ndarray, metric: Metric) -> Floats:
-    features = take(vectors, rows)
-    if metric == "cosine":
-        lengths = np.sqrt(np.einsum("ij,ij->i", features, features, dtype=np.float64))
-        features = (features / lengths[:, None]).astype(np.float32)
-    return features
-
-
 def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
     """`rows` in the same order, without repeats, and without the few so wild that they would own the axes."""
     if len(rows) == 0:
         return rows
-    middle = np.quantile(_features(vectors, np.sort(rows[:101]), metric), 0.5, axis=0, method="lower")
+    middle = np.quantile(take_features(vectors, np.sort(rows[:101]), metric), 0.5, axis=0, method="lower")
     ascending = np.sort(rows)
     seen: dict[bytes, tuple[int, float]] = {}
     for span in spans(len(rows), batch_rows(vectors.shape[1]) // 2):
-        features = _features(vectors, ascending[span], metric) + 0.0  # -0.0 is 0.0
+        features = take_features(vectors, ascending[span], metric) + 0.0  # -0.0 is 0.0
         offsets = np.subtract(features, middle, dtype=np.float64)
         for row, values, square in zip(ascending[span], features, np.vecdot(offsets, offsets), strict=True):
             seen.setdefault(blake2b(values.data, digest_size=16).digest(), (row, square))

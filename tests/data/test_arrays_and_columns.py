@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 from device_sim.errors import InputError
-from edgehash.data import batches, read_column, read_ids, read_matrix, read_table, read_vectors, take
+from edgehash.data import batches, read_ids, read_matrix, read_table, read_vectors, take
 
 SMALL = np.arange(24, dtype=np.float32).reshape(6, 4)
 
@@ -105,9 +105,9 @@ def test_unsafe_ids_are_refused_with_their_row(ids):
 
 def test_labels_come_from_a_named_column(tmp_path):
     (tmp_path / "a.csv").write_text("form,verdict\nwhole,yes\nhalf,no\n")
-    assert read_column(f"{tmp_path}/a.csv:verdict").tolist() == ["yes", "no"]
+    assert read_table(SMALL[:2], labels=f"{tmp_path}/a.csv:verdict").labels.tolist() == ["yes", "no"]
     with pytest.raises(InputError, match="say which column"):
-        read_column(tmp_path / "a.csv")
+        read_table(SMALL[:2], labels=tmp_path / "a.csv")
 
 
 def test_a_matrix_is_dense_or_sparse(tmp_path):

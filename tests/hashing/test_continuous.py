@@ -10,6 +10,7 @@ from device_sim.errors import InputError
 from edgehash.hashing import continuous
 from edgehash.hashing.adopt import fit_adopted_encoder
 from edgehash.hashing.continuous import ContinuousHasher
+from edgehash.hashing.features import unit_rows
 
 RNG = np.random.default_rng(0)
 VECTORS = np.float32(3 + RNG.normal(size=(12_000, 20)) * np.linspace(2, 0.5, 20))
@@ -22,7 +23,7 @@ def started(rows=2000, **options):
 
 def test_the_literal_map_minimises_objective_3(monkeypatch):
     monkeypatch.setattr(continuous, "DAMPING", 0)
-    anchors, batch = np.split(continuous.unit_rows(VECTORS[:300] - 3), [290])
+    anchors, batch = np.split(unit_rows(VECTORS[:300] - 3), [290])
     signs, basis = 2.0 * CODES[:290] - 1, continuous.low_rank_basis(anchors, batch, 12, 0)
     left = np.linalg.svd(np.vstack([anchors, batch]).T, full_matrices=False)[0][:, :12]
     expected = np.linalg.lstsq(signs / 32, anchors @ left @ left.T @ batch.T)[0].T
@@ -95,6 +96,8 @@ def test_it_needs_codes_and_sound_options_to_start():
     for name, value in ("share", 0), ("max_anchors", 0), ("rank", 1.5), ("metric", "l1"):
         with pytest.raises(InputError, match=name):
             started(**{name: value})
+    with pytest.raises(InputError, match="seed must"):
+        started(random_state=-1)
 
 
 def test_adopting_predicts_the_recall_of_a_new_embedding_over_old_codes():
@@ -131,3 +134,5 @@ def test_adopting_refuses_a_useless_sample():
         fit_adopted_encoder(VECTORS[:99], CODES[:99])
     with pytest.raises(InputError, match="all the same"):
         fit_adopted_encoder(VECTORS[:200], np.ones((200, 8)))
+    with pytest.raises(InputError, match="seed must"):
+        fit_adopted_encoder(VECTORS[:200], CODES[:200], seed=-1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from device_sim.encoder import Encoder, Floats
-from edgehash.data.vectors import Vectors, batch_rows, take
+from edgehash.data.vectors import Vectors, batch_rows, some_rows, take
 from edgehash.hashing.pairwise import labels, matrices, starts
 from edgehash.hashing.pairwise.weights import Codes, Pairs
 from edgehash.hashing.workers import spans
@@ -37,10 +37,6 @@ class Space:
     def points(self, rows: Rows) -> Floats:
         batches = spans(len(rows), batch_rows(self.axes.dimensions))
         return np.vstack([self.axes.project(take(self.vectors, rows[span])) for span in batches])
-
-
-def some_rows(total: int, limit: int, rng: Generator) -> Rows:
-    return np.sort(rng.choice(total, min(total, limit), replace=False))
 
 
 def feature_target(space: Space, bits: int, scale: float | None, rng: Generator) -> Target:

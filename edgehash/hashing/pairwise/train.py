@@ -9,12 +9,12 @@ import numpy as np
 
 from device_sim.encoder import MAX_BITS, MIN_BITS, Encoder, Metric
 from device_sim.errors import InputError
-from edgehash.data.vectors import Vectors, batches
+from edgehash.data.vectors import Vectors, batches, some_rows
 from edgehash.hashing.pairwise.classifiers import fit_classifiers
 from edgehash.hashing.pairwise.labels import class_numbers
 from edgehash.hashing.pairwise.matrices import check_shape
 from edgehash.hashing.pairwise.sweeps import History, is_balanced, minimise
-from edgehash.hashing.pairwise.targets import Space, feature_target, label_target, matrix_target, some_rows
+from edgehash.hashing.pairwise.targets import Space, feature_target, label_target, matrix_target
 from edgehash.hashing.pairwise.weights import Codes
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.workers import workers
