@@ -14,7 +14,8 @@ BUDGETS = {"4 MB": {"storage": "4MB"}, "recall 0.9": {"recall": 0.9}, "device al
 
 
 def build(base, option, folder):
-    return edgehash.export(edgehash.train(base, bits=option.bits), base, folder, rerank=option.rerank)
+    model = edgehash.train(base, bits=option.bits, regions=option.regions)
+    return edgehash.export(model, base, folder, rerank=option.rerank)
 
 
 def compare(base, queries, budget):
@@ -26,7 +27,7 @@ def compare(base, queries, budget):
         size = folder_bytes(bundle)
         found = edgehash.Index(bundle).search(queries).ids
     return [
-        f"{best.bits} bits" + ", rerank" * best.rerank,
+        f"{best.bits} bits" + ", rerank" * best.rerank + ", no regions" * (not best.regions),
         f"{size:,}",
         f"{best.bytes / size - 1:+.2%}",
         f"{best.recall:.3f}",

@@ -88,6 +88,7 @@ def train(
         float | None, Option(help="For ssd and l1: the least share on each side of a bit.")
     ] = None,
     effort: Annotated[float, Option(help="Scales the training time.")] = 1.0,
+    regions: Annotated[bool, Option(help="Allow up to 1.4 MB of regional metrics in the model.")] = True,
     embedder: o.Embedder = None,
     column: o.Column = None,
     seed: o.Seed = 0,

@@ -30,6 +30,7 @@ def commands_for(
     storage = profile.storage if profile.reserved_storage else given["storage"]
     return (
         f"edgehash train {source} -o model.edgehash --bits {best.bits}"
+        + " --no-regions" * (not best.regions)
         + flags("metric", "column", "queries", "seed"),
         f"edgehash export model.edgehash {source} -o bundle"
         + " --rerank" * best.rerank

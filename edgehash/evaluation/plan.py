@@ -117,7 +117,7 @@ def plan(
         options=tuple(options),
         best=best,
         commands=commands_for(best, vectors, rows, profile, settings) if best else (),
-        history=trials.trained[best.bits].history if best else [],
+        history=trials.trained[best.bits, best.regions].history if best else [],
     )
 
 
@@ -153,7 +153,7 @@ def _confirm(
 ) -> tuple[list[Option], Option | None]:
     """Train the favourite in full, and correct the rough figures by what that shows, until it stays so."""
     while (best := _favourite(options, profile, wanted)) and not best.is_trained:
-        measured = trials.full(best.bits, best.rerank)
+        measured = trials.full(best)
         options = [_corrected(option, best, measured) for option in options]
     return options, best if best and best.recall >= (wanted or 0) else None
 
@@ -162,7 +162,9 @@ def _corrected(option: Option, rough: Option, measured: Option) -> Option:
     if option is rough or option.is_trained:
         return measured if option is rough else option
     error = logit(measured.recall) - logit(rough.recall) if option.rerank == rough.rerank else 0
-    grown = measured.bytes - rough.bytes if option.bits == rough.bits else 0
+    grown = (
+        measured.bytes - rough.bytes if (option.bits, option.regions) == (rough.bits, rough.regions) else 0
+    )
     # A trial's bundle fits in memory. One that does not is slower, and so is every larger one.
     slowed = max(0, measured.latency - rough.latency) if option.bytes >= rough.bytes else 0
     return replace(

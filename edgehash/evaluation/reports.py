@@ -163,7 +163,8 @@ def _plan(result: Plan) -> Page:
 
     def row(option: Option) -> tuple[str, ...]:
         rough = "" if option.is_trained else "~"
-        fits = "yes, with the raw encoder" if option.encoder == "raw" else "yes"
+        fits = "yes" + ", without regions" * (not option.regions)
+        fits += ", with the raw encoder" * (option.encoder == "raw")
         return (
             str(option.bits),
             "yes" if option.rerank else "no",

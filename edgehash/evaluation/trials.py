@@ -48,6 +48,7 @@ class Option:
 
     bits: int
     rerank: bool
+    regions: bool  # as `train` takes it: False where they could break the storage budget
     scoring: str
     recall: float
     bytes: int
@@ -85,7 +86,7 @@ class Trials:
         pool: Executor,
     ) -> None:
         self.vectors, self.metric, self.items, self.k, self.pool = table.vectors, metric, items, k, pool
-        self.profile = replace(profile, storage=None)
+        self.profile, self.storage = replace(profile, storage=None), profile.storage
         self.column_bytes = round(_column_bytes(table) * items / len(self.vectors))
         # The same draws as `FlowHasher` makes, so that a full training here gives the very same model.
         self.rng = np.random.default_rng(seed)
@@ -105,7 +106,7 @@ class Trials:
                 take(self.vectors, np.sort(self.quick_rows)), metric, queries, rng, pool
             )
         self.measured_items = min(FULL_ROWS, items, len(self.vectors))
-        self.trained: dict[int, Trained] = {}
+        self.trained: dict[tuple[int, bool], Trained] = {}  # by bits and regions
         self._truths: dict[int, Truth] = {}
 
     def quick(self, bits: int) -> list[Option]:
@@ -117,26 +118,31 @@ class Trials:
         rng = copy.deepcopy(self.rng)
         encoder = train_retrieval(self.quick_sample, bits, "auto", rng, self.pool, QUICK_EFFORT).encoder
         options = self._measure(encoder, self.quick_rows, (False, True))
-        return [replace(option, bytes=option.bytes + self._growth(encoder)) for option in options]
+        return [self._with_regions_if_they_fit(option, encoder) for option in options]
 
-    def full(self, bits: int, rerank: bool) -> Option:
-        if bits not in self.trained:
-            self.trained[bits] = train_retrieval(
-                self.sample, bits, "auto", copy.deepcopy(self.rng), self.pool
-            )
-        [option] = self._measure(self.trained[bits].encoder, self.order[: self.measured_items], (rerank,))
-        return replace(option, is_trained=True)
+    def full(self, rough: Option) -> Option:
+        bits, regions = key = rough.bits, rough.regions
+        if key not in self.trained:
+            rng = copy.deepcopy(self.rng)
+            self.trained[key] = train_retrieval(self.sample, bits, "auto", rng, self.pool, regions=regions)
+        rows = self.order[: self.measured_items]
+        [option] = self._measure(self.trained[key].encoder, rows, (rough.rerank,))
+        return replace(option, regions=regions, is_trained=True)
 
     def least_bytes(self, bits: int) -> int:
         """The codes, the columns, and the float32 weights both in the index and in the ONNX model."""
         return self.items * bits // 8 + self.column_bytes + 2 * 4 * self.vectors.shape[1] * (bits - 8)
 
-    def _growth(self, encoder: Encoder) -> int:
-        """The bytes that a quantiser gains from the regions that the full sample can afford."""
-        if not (quantiser := encoder.quantiser) or quantiser.regions == 1:
-            return 0  # too low a size costs one more training; too high a one could hide the best option
-        regions = region_count(encoder.bits, quantiser.rank, len(self.sample.rows))
-        return (regions - quantiser.regions) * 2 * encoder.bits * (quantiser.rank + encoder.bits)  # int16
+    def _with_regions_if_they_fit(self, option: Option, encoder: Encoder) -> Option:
+        """No quick trial can tell whether validation will keep them, so they need room in any case."""
+        if not (quantiser := encoder.quantiser):
+            return option
+        each = (2 * encoder.bits + 6) * (quantiser.rank + encoder.bits)  # int16 rows, scales and a centre
+        without = option.bytes - each * (quantiser.regions - 1)
+        most = without + each * (region_count(encoder.bits, quantiser.rank, len(self.sample.rows)) - 1)
+        if self.storage is None or most <= self.storage or most == without:
+            return replace(option, bytes=most)
+        return replace(option, bytes=without, regions=False)
 
     def _measure(self, encoder: Encoder, shuffled: Rows, reranks: tuple[bool, ...]) -> list[Option]:
         rows, calibration = np.sort(shuffled), calibrate(encoder, self.vectors)
@@ -180,6 +186,7 @@ class Trials:
                     Option(
                         bits=encoder.bits,
                         rerank=rerank,
+                        regions=True,
                         scoring=encoder.scoring,
                         recall=self._recall(index, rows, shuffled, rerank),
                         bytes=bundle_bytes(blueprint, self.items, count, fixed),

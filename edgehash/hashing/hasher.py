@@ -38,6 +38,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     scoring: "weighted", "hamming", or "auto" for whichever suits the objective and validates better.
     objective: "neighbors", "ssd" or "l1". "auto" is "neighbors", unless `fit` gets a target or `p` is set.
     effort: scales the training time of the "neighbors" objective.
+    regions: let weighted scoring add up to 1.4 MB of regional metrics to the model, if they raise recall.
     p, alpha, balance, scale: for "ssd" and "l1" only: any other norm, the weight of the balance term, the
         least share of rows on the smaller side of every bit, and Hamming bits for a unit of distance.
     random_state: fixes the result, whatever `n_jobs` is.
@@ -64,6 +65,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         scoring: str = "auto",
         objective: str = "auto",
         effort: float = 1.0,
+        regions: bool = True,
         p: float | None = None,
         alpha: float = 0.1,
         balance: float | None = None,
@@ -77,6 +79,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.scoring = scoring
         self.objective = objective
         self.effort = effort
+        self.regions = regions
         self.p = p
         self.alpha = alpha
         self.balance = balance
@@ -141,7 +144,9 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         with workers(self.n_jobs) as pool:
             with progress.task("Drawing a sample"):
                 sample = draw_sample(vectors, self.metric, queries, rng, pool)
-            trained = train_retrieval(sample, int(self.bits), self.scoring, rng, pool, self.effort)
+            trained = train_retrieval(
+                sample, int(self.bits), self.scoring, rng, pool, self.effort, regions=self.regions
+            )
         learned = {"encoder_": trained.encoder, "history_": trained.history, "recall_": trained.recall}
         return learned | ({} if queries is None else {"sample_queries_": len(queries)})
 
@@ -183,6 +188,8 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             )
         if not (isinstance(self.effort, Real) and 0 < self.effort <= MAX_EFFORT):
             raise InputError(f"effort must be above 0 and at most {MAX_EFFORT}, not {self.effort!r}")
+        if self.regions not in (True, False):
+            raise InputError(f"regions must be True or False, not {self.regions!r}")
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}")
 

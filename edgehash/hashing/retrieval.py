@@ -23,7 +23,14 @@ class Trained(NamedTuple):
 
 
 def train_retrieval(
-    sample: Sample, bits: int, scoring: str, rng: Generator, pool: Executor, effort: float = 1.0
+    sample: Sample,
+    bits: int,
+    scoring: str,
+    rng: Generator,
+    pool: Executor,
+    effort: float = 1.0,
+    *,
+    regions: bool = True,
 ) -> Trained:
     """One sample serves any number of calls. "auto" is weighted scoring, unless Hamming validates better."""
     history: list[dict[str, Any]] = []
@@ -32,7 +39,7 @@ def train_retrieval(
         logging.getLogger("edgehash").warning(f"{bits} bits leave no room for a bias: using Hamming scoring")
     elif scoring != "hamming" and bits >= MIN_WEIGHTED_BITS:
         start, history = train_neighbors(sample, bits, rng, pool, effort=effort * START_EFFORT)
-        weighted = train_weighted(sample, start, rng, pool, effort)
+        weighted = train_weighted(sample, start, rng, pool, effort, regions=regions)
         is_clear = weighted.recall >= CLEAR_LEAD * _best_recall(history)
         rival = Trained(weighted.encoder, weighted.recall, history := history + weighted.history)
         if scoring == "weighted" or is_clear:

@@ -46,6 +46,17 @@ def test_the_smallest_option_that_reaches_the_recall_wins(planned):
     assert planned.profile.storage == 100_000
 
 
+def test_regions_give_way_to_a_code_that_fits_without_them(items, tmp_path):
+    model = edgehash.train(items, bits=64, regions=False)
+    size = edgehash.Index(edgehash.export(model, items, tmp_path / "bundle")).info()["total_bytes"]
+    plan = edgehash.plan(items, storage=size + 5000)
+    assert (plan.best.bits, plan.best.regions, plan.best.bytes) == (64, False, pytest.approx(size, rel=0.01))
+    assert "--bits 64 --no-regions" in plan.commands[0]
+    assert plan.history == model.history
+    assert model.encoder.quantiser.regions == 1
+    assert "local metrics" not in {record.get("step") for record in model.history}
+
+
 def test_a_future_count_that_cannot_fit_is_said_so(items, capsys, monkeypatch):
     monkeypatch.setattr("edgehash.evaluation.trials.QUICK_ROWS", 1000)
     plan = edgehash.plan(items, storage="10MB", items=2_000_000)

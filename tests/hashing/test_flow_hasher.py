@@ -179,6 +179,7 @@ def test_a_bad_row_is_refused_by_its_number(convert, value, message):
         ({"effort": 0}, {}, "effort must"),
         ({"n_jobs": 0}, {}, "n_jobs must"),
         ({"random_state": -1}, {}, "seed must"),
+        ({"regions": 8}, {}, "regions must"),
         ({"balance": 0.4}, {}, "no use for balance"),
         ({"objective": "neighbors"}, {"labels": LABELS[:200]}, "no use for labels"),
         ({"objective": "ssd", "scoring": "weighted"}, {}, "weighted scoring needs"),

@@ -52,13 +52,19 @@ class _Result(NamedTuple):
 
 
 def train_weighted(
-    sample: Sample, start: tuple[Floats, Floats], rng: Generator, pool: Executor, effort: float = 1.0
+    sample: Sample,
+    start: tuple[Floats, Floats],
+    rng: Generator,
+    pool: Executor,
+    effort: float = 1.0,
+    *,
+    regions: bool = True,
 ) -> Weighted:
     """`start` is the (weights, offset) of one classifier for each bit. `effort` scales the work."""
     bits = len(start[1])
     trainer = _Trainer(sample, bits, rng, pool, effort)
     with task("Training weighted codes", 5) as advance:
-        pilot = trainer.best_regions(trainer.best_start(start))
+        pilot = trainer.best_regions(trainer.best_start(start), local=regions)
         bias_bits = Rounding(pilot.scorer, pilot.lists).best_bias_bits(bits)
         advance(1)
         codebook = replace(pilot.scorer.codebook, decoder=pilot.scorer.codebook.decoder[: bits - bias_bits])
@@ -145,17 +151,19 @@ class _Trainer:
 
         return ladder if error(ladder) < LADDER_ERROR * error(continued) else continued
 
-    def best_regions(self, plain: Codebook) -> _Result:
+    def best_regions(self, plain: Codebook, *, local: bool) -> _Result:
         def piloted(step: str, regions: Regions) -> _Result:
             return self.piloted(step, self.trained(replace(plain, regions=regions), REGION_ROUNDS))
 
         first = piloted("plain metric", plain.regions)
-        best = max((piloted(*choice) for choice in self._regions()), key=lambda result: result.recall)
+        rivals = (piloted(*choice) for choice in self._regions(local))
+        best = max(rivals, key=lambda result: result.recall, default=first)
         return best if best.recall > first.recall + REGION_GAIN else first
 
-    def _regions(self) -> Iterator[tuple[str, Regions]]:
-        count = region_count(self.bits, self.rank, len(self.neighbors))
-        yield "local metrics", local_regions(self.points, self.neighbors, count)
+    def _regions(self, local: bool) -> Iterator[tuple[str, Regions]]:
+        if local:
+            count = region_count(self.bits, self.rank, len(self.neighbors))
+            yield "local metrics", local_regions(self.points, self.neighbors, count)
         if self.has_sample_queries:
             yield "query metric", query_region(self.full.anchors.points[:, :-1])
 
