@@ -36,7 +36,7 @@ def speed_ups(folder, items, bits):
     def compare(our_search, their_search, count):
         seconds = race(
             our_search,
-            *(lambda heap=heap: by_heap_or_counting(heap, their_search) for heap in (1, 0)),
+            *(lambda heap=heap: by_heap_or_counting(heap, their_search) for heap in (True, False)),
             rounds=3,
         )
         return seconds[0] / count, min(seconds[1:]) / seconds[0]

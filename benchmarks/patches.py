@@ -29,7 +29,10 @@ def patch_file(folder, count):
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".draft")
-        _cut(fashion_images("train"), np.lib.format.open_memmap(draft, "w+", np.float32, (count, HEIGHT * WIDTH))).flush()
+        _cut(
+            fashion_images("train"),
+            np.lib.format.open_memmap(draft, "w+", np.float32, (count, HEIGHT * WIDTH)),
+        ).flush()
         draft.replace(path)
     return path
 
