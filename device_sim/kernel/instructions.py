@@ -13,6 +13,11 @@ I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 BYTES, SHORTS = ir.VectorType(I8, 16), ir.VectorType(I16, 8)
 
 
+def table_width() -> int:
+    """Bytes that a nibble's table takes. Repeating it across 64 as it is loaded would cost an instruction."""
+    return 64 if machine.WIDTH == 64 else 16
+
+
 def _has_word_popcount() -> bool:
     return machine.WIDTH == 64
 
@@ -150,7 +155,7 @@ def _loader(load: Any) -> Any:
 load_rows = _loader(_load_rows)  # eight registers
 
 # WIDTH words as eight registers, where register j holds byte j of every word. Shuffles are quick only within
-# 16 bytes, so the words come out in the order that the screen's `_in_code_order` undoes.
+# 16 bytes, so the words come out in the order that the screen's `in_word_order` undoes.
 load_transposed = _loader(_load_transposed)
 
 
@@ -172,9 +177,9 @@ def _upper_nibbles(builder: Any, octets: Any) -> Any:
 def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     """For each byte, the entry of a 16-byte table that its low four bits name."""
     kind, entries = indices.type, builder.load(table, align=1)
-    entries = shuffle(builder, entries, entries, [i % 16 for i in range(kind.count)])
     if kind.count == 64:  # the table is there four times, so the upper bits do not matter
         return _special(builder, "x86.avx512.permvar.qi.512", kind, entries, indices)
+    entries = shuffle(builder, entries, entries, [i % 16 for i in range(kind.count)])
     indices = builder.and_(indices, kind([15] * kind.count))
     if machine.FAMILY == "arm32":
         halves, parts = _pieces(builder, entries, 8), _pieces(builder, indices, 8)
@@ -199,7 +204,7 @@ def table_sums(typing: Any, tables: Any, rows: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sums = [context.get_value_type(rows.dtype)(None)] * 2
-        for nibble, table in enumerate(_registers(builder, values[0], 16, 16)):
+        for nibble, table in enumerate(_registers(builder, values[0], table_width(), 16)):
             byte, is_upper = divmod(nibble, 2)
             row = builder.extract_value(values[1], byte)
             entries = _look_up(builder, table, _upper_nibbles(builder, row) if is_upper else row)
@@ -207,3 +212,27 @@ def table_sums(typing: Any, tables: Any, rows: Any) -> Any:
         return context.make_tuple(builder, result, sums)
 
     return result(tables, rows), lower
+
+
+@intrinsic
+def in_word_order(typing: Any, even: Any, odd: Any) -> Any:
+    """Undo `load_transposed`'s order for the truth values of its even and its odd bytes."""
+    result = VectorType(types.boolean, 2 * even.lanes)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs, a_register = ir.VectorType(I16, even.lanes), machine.WIDTH // 8
+        low, high = (
+            builder.select(truth, pairs([byte] * even.lanes), pairs(None))
+            for truth, byte in zip(values, (0xFF, 0xFF00), strict=True)
+        )
+        octets = builder.bitcast(builder.or_(low, high), ir.VectorType(I8, result.lanes))
+        places = (divmod(word, a_register) for word in range(result.lanes))
+        ordered = shuffle(
+            builder,
+            octets,
+            octets,
+            (16 * (within // 2) + 2 * register + within % 2 for register, within in places),
+        )
+        return builder.icmp_signed("<", ordered, ordered.type(None))
+
+    return result(even, odd), lower

@@ -14,6 +14,7 @@ from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
 from device_sim.kernel.encode import (
     encoder_scratch_bytes,
 )
+from device_sim.kernel.instructions import table_width
 from device_sim.kernel.linear import dot, padded
 from device_sim.kernel.memory import (
     Address,
@@ -59,7 +60,8 @@ TABLE_FRACTION = 16  # bits after the point in the tables' scale
 PLANE_LANES = 16  # a word's planes lie side by side, to be counted at once
 NO_LIMIT = (1 << 31) - 1
 INFINITY = 0x7F800000  # a float32's bits
-TABLE_BYTES = 16 * 16  # for one word: 16 nibbles of 16 values
+TABLE_WIDTH = table_width()
+TABLE_BYTES = 16 * TABLE_WIDTH  # for one word's nibbles
 USUAL_TABLE_SUM = 200  # what the 8 entries that are summed in a byte may come to for an unrelated item
 
 QUERY = np.dtype(
@@ -113,7 +115,8 @@ def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
         costs = nibble_values ^ nibble_values
         for bit in range(4):
             costs = where(flips & 1 << bit > 0, costs + magnitudes[4 * nibble + bit] * scale, costs)
-        store(octets(query.tables + 16 * nibble), low_octets(minimum(costs >> TABLE_FRACTION, 255)))
+        for at in range(TABLE_WIDTH * nibble, TABLE_WIDTH * (nibble + 1), 16):
+            store(octets(query.tables + at), low_octets(minimum(costs >> TABLE_FRACTION, 255)))
     query.table_scale = scale
     # The screen multiplies the level, shifted to the top of 16 bits, by this over 2^16.
     query.level_factor = min(query.multiplier * scale << index.bias_bits >> FRACTION + TABLE_FRACTION, 0xFFFF)

@@ -8,6 +8,7 @@ import numpy as np
 
 from device_sim.format import BLOCK
 from device_sim.kernel.instructions import (
+    in_word_order,
     load_rows,
     load_transposed,
     partial_popcounts,
@@ -23,7 +24,6 @@ from device_sim.kernel.memory import (
     address_of,
     function,
     inline,
-    lowest_bit,
     octets,
     prefetch,
     words,
@@ -93,17 +93,6 @@ def transpose(target: Address, source: Address, size: int) -> None:
 
 
 @inline
-def _in_code_order(mask: int, odd: int) -> int:
-    """Undo `load_transposed`'s order for a mask over its even or its odd bytes."""
-    ordered = 0
-    while mask:
-        lane = lowest_bit(mask)
-        mask &= mask - 1
-        ordered |= 1 << ((lane & 7) * (WIDTH >> 3) + 2 * (lane >> 3) + odd)
-    return ordered
-
-
-@inline
 def _weighted_block(
     index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
 ) -> tuple[int, int]:
@@ -128,9 +117,7 @@ def _weighted_block(
             even = saturating_add(even - (odd << 8), high_product(last << 8 & level_bits, factor))
             odd = saturating_add(odd, high_product(last & level_bits, factor))
             if bitmask(minimum(even, odd) <= limit):
-                mask |= (
-                    _in_code_order(bitmask(even <= limit), 0) | _in_code_order(bitmask(odd <= limit), 1)
-                ) << part
+                mask |= bitmask(in_word_order(even <= limit, odd <= limit)) << part
         if mask:
             return block, mask
     return stop, 0
