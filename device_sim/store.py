@@ -26,6 +26,7 @@ from device_sim.snapshot import Bytes, Items, Snapshot
 Stamp = tuple[int, int, int] | None
 VALUES_A_READ = 8
 SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
+STAGED_NAMES = {staged(Path(name)).name for name in (INDEX_FILE, *SIDE_FILES)}
 
 
 def _stamp(path: str) -> Stamp:
@@ -200,8 +201,8 @@ class Store:
         if self.changes != self.bundle:
             self.changes.mkdir(parents=True, exist_ok=True)
         with locked(self.changes):
-            finish_export(self.changes)
-            if staged(self.changes / INDEX_FILE).exists():
+            if not STAGED_NAMES.isdisjoint(os.listdir(self.changes)):  # noqa: PTH208 (runs for every write)
+                finish_export(self.changes)
                 discard_staged(self.changes)
             yield
 

@@ -18,13 +18,14 @@ from device_sim.kernel.memory import (
     ints,
     low_bits,
     lowest_bit,
+    prefetch,
     round_up,
     structure,
     words,
 )
 from device_sim.kernel.query import NO_LIMIT, merit_of, score_limit, score_of
 from device_sim.kernel.screen import screen_hamming, screen_weighted
-from device_sim.kernel.slots import item_in, slot_offset
+from device_sim.kernel.slots import BLOCK_WORD_BYTES, item_in, slot_offset
 
 FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
 
@@ -153,6 +154,16 @@ def scan(
                 _offer(index, query, place, slot, score)
                 limit = score_limit(query) - loses_ties
         block += 1
+
+
+@function
+def prefetch_chain(index: Struct, partition: int) -> None:
+    """A partition's journal codes are scattered, so they are fetched well ahead of `scan_chain`."""
+    link = as_int(ints(index.newest)[partition]) if index.journal_count else 0
+    while link:
+        for word in range(index.words):
+            prefetch(index.journal_codes + slot_offset(index, link - 1) + word * BLOCK_WORD_BYTES)
+        link = as_int(ints(index.older)[link - 1])
 
 
 @function

@@ -42,7 +42,13 @@ from device_sim.kernel.simd import (
 )
 from device_sim.kernel.slots import BLOCK_WORD_BYTES
 
-PREFETCH_BYTES = 4096  # the weighted screen computes too long between loads for the processor to look ahead
+PREFETCH_BYTES = 4096  # a processor's own prefetcher stops at the end of a page
+
+
+@inline
+def _look_ahead(registers: Address) -> None:
+    for line in range(0, 8 * WIDTH, 64):
+        prefetch(registers + PREFETCH_BYTES + line)
 
 
 @inline
@@ -62,6 +68,8 @@ def _hamming_block(
         mask = 0
         for part in range(0, BLOCK, WIDTH):
             first = words(codes + block * length * BLOCK_WORD_BYTES) + part
+            for word in range(length):
+                _look_ahead(address_of(first) + word * BLOCK_WORD_BYTES)
             distances = _hamming_distances(first, signs, length)
             if bitmask(least_of_eighths(distances) <= limit):
                 mask |= bitmask(distances <= limit) << part
@@ -106,8 +114,8 @@ def _weighted_block(
             even = odd = last = zero  # sums of the codes in even and in odd bytes
             for word in range(length):
                 source = octets(codes + (block * length + word) * BLOCK_WORD_BYTES + 8 * part)
-                for line in range(0, 0 if transposed else 8 * WIDTH, 64):
-                    prefetch(address_of(source) + PREFETCH_BYTES + line)
+                if not transposed:
+                    _look_ahead(address_of(source))
                 rows = load_rows(source) if transposed else load_transposed(source)
                 low, high = table_sums(octets(tables + word * TABLE_BYTES), rows)
                 last = reinterpret(rows[7], np.uint16)

@@ -64,6 +64,7 @@ from device_sim.kernel.scan import (
     item_of,
     keep_best_of_groups,
     nearest_partitions,
+    prefetch_chain,
     scan,
     scan_chain,
     start_collecting,
@@ -211,6 +212,7 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
     start, stop = partition_slots(index, partition)
     if has_candidates(index, query, partition, start, stop):
         codes = verified_codes(index, start, stop)
+        prefetch_chain(index, partition)
         if index.residual_planes:
             for at in range(0, min(8 * index.words * (stop - start), SEEK_BYTES), 64):
                 prefetch(codes + slot_offset(index, start & -BLOCK) + at)  # they arrive while it aims
@@ -233,7 +235,8 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
 @function
 def _scan_tile(index: Struct, request: Struct, state: Struct, place: int, slots: int) -> int:
     start = state.cursor
-    stop = state.cursor = min(start + BLOCK * quotient(TILE_BYTES, BLOCK_WORD_BYTES * index.words), slots)
+    tile = TILE_BYTES if request.count > 1 else 4 * TILE_BYTES
+    stop = state.cursor = min(start + BLOCK * quotient(tile, BLOCK_WORD_BYTES * index.words), slots)
     codes = verified_codes(index, start, stop) if place == FILE else index.journal_codes
     size = slot_offset(index, round_up(stop - start, BLOCK))
     transposed = 0
