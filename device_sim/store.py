@@ -30,12 +30,11 @@ STAGED_NAMES = {staged(Path(name)).name for name in (INDEX_FILE, *SIDE_FILES)}
 
 
 def _stamp(path: str) -> Stamp:
-    """This runs before every search, and the journal is usually absent: an exception would cost too much."""
     try:
-        status = os.access(path, os.F_OK) and os.stat(path)  # noqa: PTH116
+        status = os.stat(path)  # noqa: PTH116 (runs before every search)
     except FileNotFoundError:
         return None
-    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else None
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def finish_export(folder: Path) -> None:
@@ -118,10 +117,15 @@ class Store:
         self._snapshot: MappedSnapshot
         self.release(self.acquire())
 
+    def _stamps(self) -> list[Stamp]:
+        """All but the bundle's index are usually absent, and asking costs less than an exception."""
+        *others, index = self._watched
+        return [*[_stamp(path) if os.access(path, os.F_OK) else None for path in others], _stamp(index)]
+
     def acquire(self) -> MappedSnapshot:
         """The latest state. It stays as it is until `release`."""
         with self._lock:
-            while (stamps := [_stamp(path) for path in self._watched]) != self._seen:
+            while (stamps := self._stamps()) != self._seen:
                 if self._catch_up(stamps):
                     break
             if self._snapshot.window != self.window:
@@ -149,7 +153,7 @@ class Store:
             if stamps[0]:
                 snapshot.read_journal(self.journal, salvage=self._salvage)
         except (InputError, FileNotFoundError) as error:
-            if extends or stamps != [_stamp(path) for path in self._watched]:
+            if extends or stamps != self._stamps():
                 return False
             if isinstance(error, KernelError) and error.status == Status.DAMAGED_JOURNAL:
                 raise InputError(
@@ -158,7 +162,7 @@ class Store:
                 ) from None
             raise
         self._snapshot = snapshot
-        if stamps[1:] != [_stamp(path) for path in self._watched[1:]]:
+        if stamps[1:] != self._stamps()[1:]:
             return False
         self._seen = stamps
         return True

@@ -70,6 +70,7 @@ QUERY = np.dtype(
         *fields("<i8", "multiplier table_scale level_factor"),
         *fields("<f8", "term offset scale"),
         *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
+        *fields("<i8", "counts edge within"),
     ]
 )
 QUERY_BYTES = QUERY.itemsize + -QUERY.itemsize % 64

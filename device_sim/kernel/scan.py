@@ -26,6 +26,7 @@ from device_sim.kernel.memory import (
 from device_sim.kernel.query import NO_LIMIT, merit_of, score_limit, score_of
 from device_sim.kernel.screen import screen_hamming, screen_weighted
 from device_sim.kernel.slots import BLOCK_WORD_BYTES, item_in, slot_offset
+from device_sim.kernel.tally import tally
 
 FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
 
@@ -77,7 +78,9 @@ def keep_best_of_groups(index: Struct, query: Struct) -> None:
 @inline
 def _collect(index: Struct, query: Struct, key: int) -> None:
     keys, by_id = words(query.keys), query.by_id != 0
-    if query.group_table:
+    if query.counts:
+        tally(query, key)
+    elif query.group_table:
         keys[query.found] = key
         query.found += 1
         if query.found == 2 * query.keep:
@@ -96,7 +99,8 @@ def _collect(index: Struct, query: Struct, key: int) -> None:
 @function
 def _offer(index: Struct, query: Struct, place: int, slot: int, score: int) -> None:
     slot += index.count if place == JOURNAL else 0
-    key = merit_of(query, score) << 32 | (slot if place == CENTRES or query.by_slot else item_in(index, slot))
+    is_item = place == CENTRES or index.partitions == 0
+    key = merit_of(query, score) << 32 | (slot if is_item or query.by_slot else item_in(index, slot))
     by_id = query.by_id != 0 or (place == JOURNAL and not query.by_slot)
     if not precedes(index, key, query.bound, by_id):
         return
@@ -157,13 +161,24 @@ def scan(
 
 
 @function
-def prefetch_chain(index: Struct, partition: int) -> None:
-    """A partition's journal codes are scattered, so they are fetched well ahead of `scan_chain`."""
-    link = as_int(ints(index.newest)[partition]) if index.journal_count else 0
-    while link:
-        for word in range(index.words):
-            prefetch(index.journal_codes + slot_offset(index, link - 1) + word * BLOCK_WORD_BYTES)
-        link = as_int(ints(index.older)[link - 1])
+def prefetch_chains(index: Struct, nearest: Address, count: int) -> None:
+    """Walk these partitions' chains side by side, so that their cache misses overlap.
+
+    The upper half of each key, its score, is no longer needed and holds the link.
+    """
+    keys, walking = words(nearest), index.journal_count > 0
+    for probe in range(count if walking else 0):
+        keys[probe] = ints(index.newest)[keys[probe] & ITEM_BITS] << 32 | keys[probe] & ITEM_BITS
+    while walking:
+        walking = False
+        for probe in range(count):
+            slot = (keys[probe] >> 32) - 1
+            if slot < 0:
+                continue
+            for word in range(index.words):
+                prefetch(index.journal_codes + slot_offset(index, slot) + word * BLOCK_WORD_BYTES)
+            keys[probe] = ints(index.older)[slot] << 32 | keys[probe] & ITEM_BITS
+            walking = True
 
 
 @function

@@ -64,7 +64,7 @@ from device_sim.kernel.scan import (
     item_of,
     keep_best_of_groups,
     nearest_partitions,
-    prefetch_chain,
+    prefetch_chains,
     scan,
     scan_chain,
     start_collecting,
@@ -78,6 +78,7 @@ from device_sim.kernel.slots import (
     vector_in,
     verified_codes,
 )
+from device_sim.kernel.tally import end_tally, start_tally, tally_bytes
 
 TILE_BYTES = 32 * 1024  # stays in the first-level cache while a batch's queries take turns
 SEEK_BYTES = 4096  # what a jump to another part of the file counts as, against a step's budget
@@ -116,11 +117,22 @@ def _keep(index: Struct, request: Struct) -> int:
     return min(max(whole(usual * _growth(request), MAX_K), 2 * request.k), MAX_K)
 
 
+@inline
+def _tallies(index: Struct, request: Struct) -> bool:
+    return index.planes == 0 and index.partitions == 0 and request.by_group == 0
+
+
+@inline
+def _key_bytes(index: Struct, request: Struct) -> int:
+    """Groups take twice the keys and a table; a tally, twice the keys."""
+    return (24 if request.by_group else 16 if _tallies(index, request) else 8) * _keep(index, request)
+
+
 @function
 def _stride(index: Struct, request: Struct) -> int:
-    """A query, its keys, its reranked keys, and for groups more keys and a table."""
-    lists = 1 + _reranks(index, request) + 2 * (request.by_group != 0)
-    return query_bytes(index) + round_up(8 * lists * _keep(index, request), 64)
+    """A query, its keys, its reranked keys, and its tally."""
+    keys = _key_bytes(index, request) + (8 * _keep(index, request) if _reranks(index, request) else 0)
+    return query_bytes(index) + round_up(keys, 64) + (tally_bytes(index) if _tallies(index, request) else 0)
 
 
 @function
@@ -198,7 +210,9 @@ def begin_search(handle: Address, asked: Address, workspace: Address, size: int)
         query.by_slot = state.reranks
         if request.by_group:
             query.group_table = query.keys + 16 * state.keep
-        query.reranked = query.keys + (24 if request.by_group else 8) * state.keep
+        if _tallies(index, request):
+            start_tally(index, query, state.queries + (row + 1) * state.stride - tally_bytes(index))
+        query.reranked = query.keys + _key_bytes(index, request)
     return unless_damaged(index, 0)
 
 
@@ -207,12 +221,12 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
     query = _query(state, state.row)
     if state.cursor == 0 and not state.everywhere:
         nearest_partitions(index, query, state.nearest, state.probes)
+        prefetch_chains(index, state.nearest, state.probes)
         _start_over(index, request, state, state.row)
     partition = state.cursor if state.everywhere else words(state.nearest)[state.cursor] & ITEM_BITS
     start, stop = partition_slots(index, partition)
     if has_candidates(index, query, partition, start, stop):
         codes = verified_codes(index, start, stop)
-        prefetch_chain(index, partition)
         if index.residual_planes:
             for at in range(0, min(8 * index.words * (stop - start), SEEK_BYTES), 64):
                 prefetch(codes + slot_offset(index, start & -BLOCK) + at)  # they arrive while it aims
@@ -285,6 +299,8 @@ def step_search(handle: Address, asked: Address, workspace: Address, budget: int
         elif state.phase == RERANK and state.reranks and state.row < request.count:
             spent += _rerank_next(index, state)
         else:
+            for row in range(request.count if state.phase == SCAN_FILE else 0):
+                end_tally(index, _query(state, row))
             state.phase, state.row, state.cursor = state.phase + 1, 0, 0
             continue
         if 0 < budget < spent:
@@ -316,6 +332,7 @@ def finish_search(handle: Address, asked: Address, workspace: Address) -> int:
     reranked, written = state.reranks != 0 and state.phase == DONE, 0
     for row in range(request.count):
         query = _query(state, row)
+        end_tally(index, query)
         if query.group_table and not reranked:
             keep_best_of_groups(index, query)
         keys = words(query.reranked if reranked else query.keys)
