@@ -5,6 +5,13 @@ import edgehash
 from edgehash import host
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests share compiled code and trained models, so they run in one process."""
+    for test in items:
+        test.add_marker(pytest.mark.xdist_group(test.path.parent.name))
+
+
 def clustered(rows, dimensions=24, seed=0):
     rng = np.random.default_rng(seed)
     centres = np.random.default_rng(99).normal(size=(20, dimensions))
