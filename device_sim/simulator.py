@@ -89,6 +89,7 @@ class Device:
         self.index = Index(
             self.runtime, job.bundle, changes=job.changes, storage=job.storage, threads=job.threads
         )
+        self.index.release_pages()  # what opening read, which may have been mapped in large pages
         self.row_type = np.dtype(np.float32 if self.index.dimensions else np.uint64)
         self.row_length = self.index.dimensions or -(-self.index.bits // 64)
         if self.open_model:

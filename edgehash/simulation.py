@@ -102,7 +102,8 @@ def simulate(
     with tempfile.TemporaryDirectory(prefix="edgehash-") as folder, progress.task("Simulating"):
         scratch = Path(folder)
         writes = _write_work(scratch, index, queries, stream, options, column) != {"search"}
-        del index  # pages that are mapped here would stay cached for the cold start
+        index.release_pages()  # pages that are mapped here would stay cached for the cold start
+        del index
         caps = profile.storage, info["storage_limit"] if writes else None
         job = Job(
             runtime=str(runtime.path.absolute()),

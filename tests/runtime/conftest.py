@@ -5,6 +5,7 @@ import pytest
 
 import edgehash
 from device_sim.encoder import Affine, Encoder, Normalize
+from edgehash import partitions
 from tests.runtime import tools
 
 
@@ -61,6 +62,7 @@ def bundles(trained, items, tmp_path_factory):
             trained("weighted", "cosine", 128),
             {"partitions": 16, "rerank": True, **texts},
         ),
+        "weighted-residuals": (trained("weighted"), {"partitions": 32}),
         "hamming": (trained("hamming"), {"partitions": 16, **sparse}),
         "hamming-128": (_hyperplanes(items, 128, steps), {"rerank": True}),
         "hamming-256": (_hyperplanes(items, 256), texts),
@@ -68,8 +70,13 @@ def bundles(trained, items, tmp_path_factory):
     }
     folders = {name: tmp_path_factory.mktemp(name) for name in recipes}
     for name, (model, options) in recipes.items():
-        edgehash.export(model, base, folders[name] / "bundle", **options)
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "weighted-residuals":
+                patch.setattr(partitions, "FEWEST_FOR_RESIDUALS", 0)
+                patch.setattr(partitions, "LEAST_GAIN", -np.inf)
+            edgehash.export(model, base, folders[name] / "bundle", **options)
         index = edgehash.Index(folders[name] / "bundle", changes=folders[name] / "changes")
+        assert index.info()["residuals"] == (name == "weighted-residuals")
         ids = index.ids()
         new = [f"note {row}" for row in range(100)] if ids.dtype == object else None
         index.add(items[1500:1600], new, groups=[f"group {row}" for row in range(100)])
