@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
+import numpy.ma  # np.unique would import it later, and compiling it would count against the budget
 from numpy.typing import NDArray
 
 from device_sim import limits
