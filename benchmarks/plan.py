@@ -8,7 +8,6 @@ import numpy as np
 import edgehash
 from benchmarks.common import FOUR_SETS, arguments, cpu_timed, load, recall, table, true_neighbors
 from device_sim.files import folder_bytes
-from edgehash.evaluation.reports import show
 
 BUDGETS = {"4 MB": {"storage": "4MB"}, "recall 0.9": {"recall": 0.9}, "device alone": {}}
 
@@ -21,7 +20,7 @@ def build(base, option, folder):
 def compare(base, queries, budget):
     plan, planning = cpu_timed(lambda: edgehash.plan(base, device="ios-extension", **budget))
     best = plan.best
-    show(plan)
+    edgehash.show(plan)
     with tempfile.TemporaryDirectory() as folder:
         bundle, building = cpu_timed(lambda: build(base, best, Path(folder)))
         size = folder_bytes(bundle)

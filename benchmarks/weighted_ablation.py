@@ -16,7 +16,7 @@ from edgehash.hashing.itq import itq
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.weighted import train, trial
 from edgehash.hashing.workers import workers
-from edgehash.model import Model
+from edgehash.training.model import Model
 
 BITS = 64
 

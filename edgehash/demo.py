@@ -9,7 +9,6 @@ from rich.table import Table
 from sklearn.datasets import load_digits
 
 import edgehash
-from edgehash.evaluation.reports import show
 
 BITS, QUERIES, DEVICE = 64, 200, "ios-extension"
 
@@ -35,4 +34,4 @@ def run_demo(output: str | None = None) -> None:
     )
     Console().print(table)
     print()
-    show(simulation)
+    edgehash.show(simulation)

@@ -17,7 +17,6 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import edgehash
-from edgehash.evaluation.reports import show
 
 EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 folder, question = Path(sys.argv[1]), sys.argv[2]
@@ -60,7 +59,7 @@ with tempfile.TemporaryDirectory() as scratch:
     report = edgehash.simulate(
         bundle, embed(question), k=3, device="android-go", reserve_storage=embedder_bytes, results=hits_file
     )
-    show(report)
+    edgehash.show(report)
 
     print(f"\n{question}")
     found = json.loads(hits_file.read_text())["ids"]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from device_sim.errors import BudgetError, InputError
 from edgehash import progress
+from edgehash.reports.text import printable
 
 BROKEN_BUDGET, BAD_INPUT, INTERRUPTED = 1, 2, 130
 DEFAULT_K = 10
@@ -59,13 +60,3 @@ def main(arguments: list[str] | None = None) -> None:
         )
         print(f"edgehash: {printable(cause or 'out of memory', keep=chr(10))}", file=sys.stderr)
         sys.exit(BROKEN_BUDGET if isinstance(error, BudgetError) else BAD_INPUT)
-
-
-def printable(value: object, keep: str = "") -> str:
-    """Users' text, with the characters that would steer a terminal or break a line escaped."""
-    text = str(value)
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in text)
-    )

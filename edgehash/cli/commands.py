@@ -9,8 +9,9 @@ import typer
 from typer import Argument, Option
 
 import edgehash
-from edgehash.cli import BROKEN_BUDGET, DEFAULT_K, printable
+from edgehash.cli import BROKEN_BUDGET, DEFAULT_K
 from edgehash.cli import options as o
+from edgehash.reports.text import printable
 
 app = typer.Typer(
     help="Similarity search that fits on a phone. The usual path: plan, train, export, simulate, runtime.",
@@ -302,10 +303,8 @@ def adopt(
 
 
 def _report(verb: Any, as_json: bool, html: str | None, **options: Any) -> Any:
-    from edgehash.evaluation.reports import show
-
     result = verb(**options)
-    show(result, as_json=as_json, html=html)
+    edgehash.show(result, as_json=as_json, html=html)
     return result
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from device_sim.errors import InputError
 from device_sim.hits import Hits
 from device_sim.reader import Filter
-from edgehash.cli import printable
 from edgehash.data import read_ids, read_vectors
 from edgehash.index import Index, search_together
+from edgehash.reports.text import printable
 
 Line = dict[str, Any]
 

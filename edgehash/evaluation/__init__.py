@@ -1,1 +1,1 @@
-"""How good an index is, and which one to build: metrics, plans and their reports."""
+"""How near a bundle's answers are to exact search."""

@@ -17,10 +17,11 @@ from edgehash import progress
 from edgehash.data import Table, read_table, take
 from edgehash.data.vectors import check_query_shape, some_rows
 from edgehash.evaluation import metrics
-from edgehash.evaluation.exact import Features, Rows, Truth, find_truth
 from edgehash.evaluation.rankings import Ranker
+from edgehash.evaluation.truth import Truth, find_truth
+from edgehash.exact import Features, Rows
 from edgehash.index import Index
-from edgehash.model import Model
+from edgehash.training.model import Model
 
 DRAWN_QUERIES = 1000
 MAX_K = 1000

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import edgehash
 from edgehash import InputError
-from edgehash.training import model_of
+from edgehash.training.train import model_of
 
 
 def share_found(found, distances, k=10):

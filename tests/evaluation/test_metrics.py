@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 
 from device_sim.errors import InputError
 from edgehash.evaluation import metrics
-from edgehash.evaluation.exact import exact_search, find_truth
+from edgehash.evaluation.truth import find_truth
+from edgehash.exact import exact_search
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -32,7 +33,7 @@ def test_tied_items_share_their_votes_and_tied_labels_the_credit():
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
 def test_exact_search_agrees_with_scipy_across_blocks(metric, monkeypatch):
-    monkeypatch.setattr("edgehash.evaluation.exact.BLOCK_PAIRS", 70)
+    monkeypatch.setattr("edgehash.exact.BLOCK_PAIRS", 70)
     rng = np.random.default_rng(0)
     vectors, queries = (rng.normal(size=(rows, 5)).astype(np.float32) for rows in (200, 10))
     oracle = {"euclidean": "sqeuclidean", "cosine": "cosine", "dot": lambda a, b: -np.dot(a, b)}[metric]

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 import edgehash
-from edgehash import InputError
+from edgehash import InputError, show
 from edgehash.cli import main
-from edgehash.evaluation.reports import show
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +57,7 @@ def test_regions_give_way_to_a_code_that_fits_without_them(items, tmp_path):
 
 
 def test_a_future_count_that_cannot_fit_is_said_so(items, capsys, monkeypatch):
-    monkeypatch.setattr("edgehash.evaluation.trials.QUICK_ROWS", 1000)
+    monkeypatch.setattr("edgehash.planning.trials.QUICK_ROWS", 1000)
     plan = edgehash.plan(items, storage="10MB", items=2_000_000)
     assert (plan.best, plan.commands) == (None, ())
     assert 16e6 < plan.options[0].bytes < 21e6

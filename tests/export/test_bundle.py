@@ -12,7 +12,7 @@ import pytest
 import edgehash
 from device_sim.files import folder_bytes
 from edgehash import BudgetError, Index, InputError, Model
-from edgehash.exporting import bundle_bytes
+from edgehash.bundling.export import bundle_bytes
 from export.index_file import Blueprint
 
 

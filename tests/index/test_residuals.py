@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import edgehash
-from edgehash import Index, partitions
+from edgehash import Index
+from edgehash.bundling import partitions
 
 EXPORTED = 5000
 

@@ -5,7 +5,7 @@ import pytest
 
 import edgehash
 from device_sim.encoder import Affine, Encoder, Normalize
-from edgehash import partitions
+from edgehash.bundling import partitions
 from tests.runtime import tools
 
 

@@ -11,7 +11,8 @@ import pytest
 import edgehash
 from device_sim import job, limits
 from device_sim.profiles import Profile
-from edgehash import InputError, simulate, simulation
+from edgehash import InputError, simulate
+from edgehash.simulation import simulate as simulation
 
 on_linux = pytest.mark.skipif(not limits.CAN_ENFORCE, reason="only Linux enforces a memory limit")
 

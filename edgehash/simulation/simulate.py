@@ -37,8 +37,9 @@ from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from device_sim.units import as_seconds
 from device_sim.values import whole_number
-from edgehash import advice, host, progress
-from edgehash.workload import Stream, Workload
+from edgehash import host, progress
+from edgehash.simulation import advice
+from edgehash.simulation.workload import Stream, Workload
 
 REFERENCE_QUERIES = 201
 FilePath = str | PathLike[str]

@@ -16,11 +16,11 @@ from device_sim.format import METRICS
 from device_sim.store import Store
 from device_sim.values import pack_bits, whole_number
 from edgehash import host
-from edgehash.calibration import calibrate
+from edgehash.bundling.export import write_items
 from edgehash.data import Table, read_table
-from edgehash.exporting import write_items
 from edgehash.hashing.adopt import fit_adopted_encoder
 from edgehash.interop import from_tool
+from edgehash.training.calibration import calibrate
 from export.bundle import check_destination
 from export.index_file import Blueprint
 

@@ -20,10 +20,10 @@ from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from device_sim.values import pack_bits
 from edgehash import host, progress
-from edgehash.calibration import spread_rows
+from edgehash.bundling.residuals import fit_residuals, means_by_home
 from edgehash.data import Vectors, take
-from edgehash.evaluation.exact import Features, exact_search
-from edgehash.residuals import fit_residuals, means_by_home
+from edgehash.exact import Features, exact_search
+from edgehash.training.calibration import spread_rows
 from export.index_file import Blueprint, Items, empty_index, fill_index
 
 SMALLEST_BYTES = 8_000_000  # of codes. A phone scans less in about a millisecond.

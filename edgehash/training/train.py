@@ -6,9 +6,9 @@ from typing import Any
 
 from device_sim.errors import InputError
 from device_sim.values import pack_bits
-from edgehash.calibration import calibrate
 from edgehash.data import Vectors, read_matrix, read_table, read_vectors
-from edgehash.model import Model, check_model_destination
+from edgehash.training.calibration import calibrate
+from edgehash.training.model import Model, check_model_destination
 from export.index_file import Calibration
 
 SUMMARY = ("recall", "sample_queries", "reproduced", "alpha", "balance_met")
@@ -55,7 +55,7 @@ def train(
 
 def model_of(estimator: Any, vectors: Vectors | None, embedder: str | None = None) -> Model:
     """From a fitted hasher, or a Pipeline that ends in one. `vectors` show what its items are like."""
-    from edgehash.pipelines import flattened, fold
+    from edgehash.training.pipelines import flattened, fold
 
     steps: list[tuple[str, Any]] = list(flattened(estimator)) or [("", estimator)]
     *transformers, (_, hasher) = steps

@@ -16,11 +16,11 @@ from device_sim.parallel import thread_count
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.values import whole_number
 from edgehash.data import read_table, read_vectors
-from edgehash.evaluation.commands import commands_for
 from edgehash.evaluation.evaluate import MAX_K
-from edgehash.evaluation.trials import Option, Trials, logit, shifted
 from edgehash.hashing.inputs import check_metric, checked_queries, checked_vectors
 from edgehash.hashing.workers import workers
+from edgehash.planning.commands import commands_for
+from edgehash.planning.trials import Option, Trials, logit, shifted
 
 SHORTEST, ALWAYS_TRIED = 64, 256
 USUAL_LONGEST = 512  # longer codes are tried only to reach a wanted recall

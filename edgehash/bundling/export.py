@@ -19,10 +19,11 @@ from device_sim.format import CHECKSUM_BLOCK, MAX_ITEMS
 from device_sim.index import columns_for
 from device_sim.parallel import thread_count
 from device_sim.values import as_codes, whole_number
-from edgehash import host, partitions, progress
-from edgehash.calibration import spread_rows
+from edgehash import host, progress
+from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
-from edgehash.model import Model
+from edgehash.training.calibration import spread_rows
+from edgehash.training.model import Model
 from export.bundle import check_destination, check_storage, side_files, write_bundle
 from export.index_file import Blueprint, Items, empty_index
 
@@ -148,7 +149,7 @@ def as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model
     if isinstance(model, str | PathLike):
         model = Model.load(model)
     elif not isinstance(model, Model):
-        from edgehash.training import model_of
+        from edgehash.training.train import model_of
 
         model = model_of(model, vectors)
     if embedder and model.embedder not in (None, embedder):

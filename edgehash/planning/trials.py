@@ -20,19 +20,21 @@ from device_sim.reader import Filter
 from device_sim.runtime import buffer
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Columns, Snapshot
-from edgehash import host, partitions, progress
-from edgehash.calibration import calibrate
+from edgehash import host, progress
+from edgehash.bundling import partitions
+from edgehash.bundling.export import CODES_A_BATCH, bundle_bytes, export
 from edgehash.data import Table, Vectors, take
 from edgehash.data.vectors import batch_rows, spool
-from edgehash.evaluation.exact import Rows, Truth, find_truth
 from edgehash.evaluation.rankings import Ranker
-from edgehash.exporting import CODES_A_BATCH, bundle_bytes, export
+from edgehash.evaluation.truth import Truth, find_truth
+from edgehash.exact import Rows
 from edgehash.hashing.retrieval import Trained, train_retrieval
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.weighted.train import region_count
 from edgehash.index import Index
-from edgehash.model import Model
-from edgehash.simulation import simulate, slowdown
+from edgehash.simulation.simulate import simulate, slowdown
+from edgehash.training.calibration import calibrate
+from edgehash.training.model import Model
 from export.index_file import Blueprint, Items, empty_index, fill_index
 
 QUICK_ROWS, QUICK_EFFORT = 5000, 0.05

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 
-from edgehash.evaluation.page import Grid, Page, Plot, printable
+from edgehash.reports.page import Grid, Page, Plot
+from edgehash.reports.text import printable
 
 WIDTH, HEIGHT = 520, 320
 LEFT, RIGHT, TOP, BOTTOM = 58, 496, 16, 272  # the axes, within the picture

@@ -6,7 +6,7 @@ from typing import Any
 
 from device_sim.profiles import Profile
 from edgehash.data.sources import is_path
-from edgehash.evaluation.trials import Option
+from edgehash.planning.trials import Option
 
 DEFAULTS = {"metric": "euclidean", "k": 10}
 BUDGETS = ("device", "memory", "storage", "latency", "reserve_memory", "reserve_storage", "reserve_time")

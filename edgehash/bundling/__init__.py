@@ -1,0 +1,1 @@
+"""From a model and its items, or from codes that already exist, to a bundle."""

@@ -1,0 +1,1 @@
+"""Choosing a bundle for a budget, by trying some."""
