@@ -68,6 +68,18 @@ def integer_ids(ids: list[str]) -> tuple[list[int], NDArray[np.uint64]]:
     return rows, np.array([int(ids[row]) for row in rows], np.uint64)
 
 
+def rows_of(
+    wanted: Ids | NDArray[Any], ids: Ids | None, count: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each wanted id, the first row that has it and how many do. Without `ids`, rows go by number."""
+    sides = [np.arange(count, dtype=np.uint64) if ids is None else ids, wanted]
+    if any(isinstance(side, list) or side.dtype == object for side in sides):
+        sides = [np.array(list(map(str, side)), object) for side in sides]
+    order = np.argsort(sides[0], kind="stable")
+    first, end = (np.searchsorted(sides[0], sides[1], side, order) for side in ("left", "right"))
+    return np.append(order, -1)[first], end - first
+
+
 def as_groups(values: Any) -> list[str]:
     """Text: an integer becomes its digits, and an item with no group has an empty one."""
     column = as_column(values, "groups")

@@ -20,10 +20,6 @@ Floats = NDArray[np.float32]
 Metric = Literal["euclidean", "cosine", "dot"]
 Scoring = Literal["weighted", "hamming"]
 
-MIN_BITS = 4
-MAX_BITS = 1024
-MAX_DIMENSIONS = 65_536
-
 
 @dataclass(frozen=True)
 class Affine:

@@ -68,11 +68,6 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def staged(path: Path) -> Path:
-    """Where a bundle's file is written, under the folder's lock, before it takes its name."""
-    return path.with_name(f".{path.name}.staged")
-
-
 @contextmanager
 def replacing(path: Path, draft: Path | None = None) -> Iterator[BinaryIO]:
     """Write a file that replaces `path` whole, or not at all."""

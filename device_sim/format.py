@@ -21,6 +21,8 @@ ALIGNMENT = 64
 CHECKSUM_BLOCK = 4096
 FLOAT_LANES = 16  # stored matrix rows are padded to a multiple of this
 
+MIN_BITS, MAX_BITS = 4, 1024
+MAX_DIMENSIONS = 65_536
 MAX_ITEMS = 1_000_000_000
 MAX_PARTITIONS = 1 << 20
 MAX_STEPS = 64
@@ -63,6 +65,10 @@ class Section(IntEnum):
 
 
 SECTIONS = len(Section)
+
+
+def words_for(bits: int) -> int:
+    return (bits + 63) >> 6
 
 
 def fields(kind: str, names: str) -> list[tuple[str, str]]:

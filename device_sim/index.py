@@ -49,7 +49,7 @@ class Index(Reader):
         **options: Any,
     ) -> None:
         super().__init__(runtime, bundle, **options)
-        self.storage = None if storage is None else as_bytes(storage, "storage")
+        self._storage = None if storage is None else as_bytes(storage, "storage")
 
     def encode(self, vectors: Any) -> NDArray[np.uint64]:
         """The packed codes that these vectors would be stored as."""
@@ -128,7 +128,7 @@ class Index(Reader):
             if snapshot.info.origin != origin:  # the lock of a folder of changes does not hold an export off
                 raise InputError(f"{self.path} was exported anew during this change")
             record, info = snapshot.record(action, encoded, columns, slice(0, count)), snapshot.info
-        limit = self.storage or info.storage_limit
+        limit = self._storage or info.storage_limit
         needed = self._store.stored_bytes() + len(record) + HEADROOM if limit else 0
         if needed > limit and action != abi.REMOVE:
             if not info.journal_length:

@@ -20,7 +20,7 @@ from device_sim.parallel import thread_count
 from device_sim.runtime import KernelError, Runtime
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Bytes, Items, Snapshot
-from device_sim.store import Store, drop_pages
+from device_sim.store import Store
 from device_sim.units import LARGEST, as_bytes, as_seconds
 from device_sim.values import as_codes, as_rows, whole_number
 
@@ -35,7 +35,7 @@ class Filter:
         # By snapshot, not by file: two copies of a bundle are the same file with different journals.
         self._made: WeakKeyDictionary[Snapshot, tuple[int, Bytes]] = WeakKeyDictionary()
 
-    def bitmap(self, snapshot: Snapshot) -> Bytes:
+    def _bitmap(self, snapshot: Snapshot) -> Bytes:
         made = self._made.get(snapshot)
         if made is None or made[0] != snapshot.info.journal_length:
             bitmap = snapshot.make_filter(snapshot.find(self._ids))
@@ -58,7 +58,8 @@ class Reader:
         self._store = Store(runtime, self.path, Path(changes or bundle).absolute())
         self._threads = thread_count(threads)
         self._searcher, self._embedder = Searcher(), embedder
-        self.set_window(window)
+        if window is not None:
+            self._store.window = whole_number(as_bytes(window, "window"), "window", LARGEST)
         with self._store.reading() as snapshot:
             self._adopt(snapshot)
 
@@ -73,7 +74,7 @@ class Reader:
         self.metric, self.scoring = METRICS[info.metric], "weighted" if info.weighted else "hamming"
         # Without a curve, Hamming counts compare only with those of the same encoder.
         in_metric = info.weighted or snapshot.header["sections"][Section.CURVE]["count"]
-        self.estimate_scale = None if in_metric else (info.bits, int(snapshot.header["encoder_checksum"]))
+        self._estimate_scale = None if in_metric else (info.bits, int(snapshot.header["encoder_checksum"]))
         self._identity = snapshot.identity
 
     def __len__(self) -> int:
@@ -117,20 +118,6 @@ class Reader:
         """Check every block now. Searches check only the blocks that they read."""
         with self._store.reading() as snapshot:
             snapshot.call("verify")
-
-    def set_window(self, window: int | str | None) -> None:
-        """Keep at most about this many bytes of the index in memory; None for no limit."""
-        self._store.window = (
-            0 if window is None else whole_number(as_bytes(window, "window"), "window", LARGEST)
-        )
-
-    def release_pages(self) -> None:
-        """Give the index's mapped pages back to the system."""
-        with self._store.reading() as snapshot:
-            drop_pages(snapshot.maps)
-
-    def encoder_file(self) -> Path:
-        return self._store.encoder_file()
 
     def ids(self) -> NDArray[Any]:
         with self._store.reading() as snapshot:
@@ -263,4 +250,4 @@ def _shortlist(snapshot: Snapshot, rerank: int | None) -> int:
 def _bitmap(snapshot: Snapshot, allow: Any) -> Bytes | None:
     if allow is None:
         return None
-    return (allow if isinstance(allow, Filter) else Filter(allow)).bitmap(snapshot)
+    return (allow if isinstance(allow, Filter) else Filter(allow))._bitmap(snapshot)

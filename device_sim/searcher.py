@@ -111,7 +111,7 @@ class Searcher(threading.local):
         if count == 0:
             empty = np.empty((0, min(k, info.count)), np.float32)
             return Hits(empty.astype(object if info.text_ids else np.uint64), empty, empty)
-        if count == 1:
+        if count == 1:  # sharing out and joining would take as long as a partitioned search does
             hits = self.hits(search)
             return Hits(hits.ids[None], hits.distances[None], hits.estimates[None], hits.partial)
         threads = max(1, min(threads, count * info.count // WORK_FOR_A_THREAD))

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from device_sim import limits
 from device_sim.errors import BudgetError, InputError
-from device_sim.format import INDEX_FILE
+from device_sim.format import ENCODER_FILE, INDEX_FILE, words_for
 from device_sim.hits import Hits
 from device_sim.index import Index
 from device_sim.job import (
@@ -39,6 +39,8 @@ from device_sim.job import (
 )
 from device_sim.runtime import KernelError, Runtime
 from device_sim.searcher import ROW_ERRORS
+from device_sim.staging import current_file
+from device_sim.store import drop_pages
 from device_sim.units import LARGEST
 
 THREAD_STACK = 512 * 1024  # a phone's; the desktop's 8 MB would count against the limit
@@ -47,6 +49,20 @@ WINDOW_SHARE = 0.4  # a larger one gets this, since the system maps more than a 
 WINDOWS = 256_000, 16_000_000  # the least, and the most that makes a search any faster
 
 Rows = NDArray[Any]
+
+
+class DeviceIndex(Index):
+    """With the controls that an app has over its memory and storage."""
+
+    def set_window(self, window: int) -> None:
+        self._store.window = window
+
+    def release_pages(self) -> None:
+        with self._store.reading() as snapshot:
+            drop_pages(snapshot.maps)
+
+    def lift_storage_limit(self) -> None:
+        self._storage = LARGEST
 
 
 class Device:
@@ -87,15 +103,14 @@ class Device:
 
         wall, cpu = time.perf_counter(), time.process_time()
         job = self.job
-        self.index = Index(
+        self.index = DeviceIndex(
             self.runtime, job.bundle, changes=job.changes, storage=job.storage, threads=job.threads
         )
-        self.index.release_pages()  # what opening read, which may have been mapped in large pages
         self.row_type = np.dtype(np.float32 if self.index.dimensions else np.uint64)
-        self.row_length = self.index.dimensions or -(-self.index.bits // 64)
+        self.row_length = self.index.dimensions or words_for(self.index.bits)
         if self.open_model:
             before = limits.usage().resident
-            self.project = self.open_model(self.index.encoder_file())
+            self.project = self.open_model(current_file(Path(job.bundle, ENCODER_FILE)))
             self.outcome.encoder_memory = limits.usage().resident - before
         self.opened = limits.usage()
         self.fit_window()
@@ -170,7 +185,8 @@ class Device:
             try:
                 getattr(self.index, step.action)(**options)
             except BudgetError:  # go on without the limit, to learn how much the stream needs
-                self.outcome.refused, self.index.storage = step.place, LARGEST
+                self.outcome.refused = step.place
+                self.index.lift_storage_limit()
                 getattr(self.index, step.action)(**options)
         except InputError as error:
             raise InputError(f"{step.place}: {error}") from None

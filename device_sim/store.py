@@ -18,15 +18,14 @@ from numpy.typing import NDArray
 
 from device_sim.abi import Status
 from device_sim.errors import InputError
-from device_sim.files import folder_bytes, locked, replacing, staged, sync, sync_folder, writable_map
-from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, MANIFEST_FILE, RECORD_BYTES
+from device_sim.files import folder_bytes, locked, replacing, sync, sync_folder, writable_map
+from device_sim.format import ENCODER_FILE, INDEX_FILE, JOURNAL_FILE, RECORD_BYTES
 from device_sim.runtime import KernelError, Runtime, buffer
 from device_sim.snapshot import Bytes, Items, Snapshot
+from device_sim.staging import current_file, settle, staged
 
 Stamp = tuple[int, int, int] | None
 VALUES_A_READ = 8
-SIDE_FILES = (ENCODER_FILE, MANIFEST_FILE)
-STAGED_NAMES = {staged(Path(name)).name for name in (INDEX_FILE, *SIDE_FILES)}
 
 
 def _stamp(path: str) -> Stamp:
@@ -35,17 +34,6 @@ def _stamp(path: str) -> Stamp:
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def finish_export(folder: Path) -> None:
-    """Renaming the index commits an export. Its other files follow; an empty one stands for none."""
-    for final in (folder / name for name in SIDE_FILES):
-        if staged(final).exists() and not staged(folder / INDEX_FILE).exists():
-            if staged(final).stat().st_size:
-                staged(final).replace(final)
-            else:
-                final.unlink(missing_ok=True)
-                staged(final).unlink()
 
 
 def drop_pages(maps: list[mmap.mmap], context: object = None) -> None:
@@ -181,17 +169,9 @@ class Store:
                 raise InputError(f"the changes in {self.changes} belong to another bundle than {self.bundle}")
         return snapshot
 
-    def encoder_file(self) -> Path:
-        final = self.bundle / ENCODER_FILE
-        return (
-            staged(final)
-            if staged(final).exists() and not staged(self.bundle / INDEX_FILE).exists()
-            else final
-        )
-
     def _check_encoder(self, snapshot: Snapshot) -> None:
         with suppress(FileNotFoundError):  # an app may ship without it
-            model = self.encoder_file().read_bytes()
+            model = current_file(self.bundle / ENCODER_FILE).read_bytes()
             if model and self.runtime.checksum_of(model) != snapshot.header["encoder_checksum"]:
                 raise InputError(f"{self.bundle / ENCODER_FILE} is damaged, or is another bundle's encoder")
 
@@ -205,9 +185,7 @@ class Store:
         if self.changes != self.bundle:
             self.changes.mkdir(parents=True, exist_ok=True)
         with locked(self.changes):
-            if not STAGED_NAMES.isdisjoint(os.listdir(self.changes)):  # noqa: PTH208 (runs for every write)
-                finish_export(self.changes)
-                discard_staged(self.changes)
+            settle(self.changes)
             yield
 
     def append(self, record: Bytes, valid_length: int) -> None:
@@ -242,9 +220,3 @@ class Store:
                 snapshot.maps.pop().flush()
             del out
         self.journal.unlink(missing_ok=True)
-
-
-def discard_staged(folder: Path) -> None:
-    """The index goes last: without it, the others would count as committed."""
-    for name in (*SIDE_FILES, INDEX_FILE):
-        staged(folder / name).unlink(missing_ok=True)

@@ -127,6 +127,6 @@ def _check_comparable(bundles: Mapping[str, Index]) -> None:
     for name in ("embedder", "metric"):
         if len(values := {getattr(index, name) for index in bundles.values()} - {None}) > 1:
             raise InputError(f"{problem}: their {name}s are {' and '.join(sorted(values))}")
-    if len({index.estimate_scale for index in bundles.values()}) > 1:
-        name = next(name for name, index in bundles.items() if index.estimate_scale)
+    if len({index._estimate_scale for index in bundles.values()}) > 1:
+        name = next(name for name, index in bundles.items() if index._estimate_scale)
         raise InputError(f"{problem}: {name} only counts bits; export it from a model that `train` made")

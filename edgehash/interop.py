@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim.errors import InputError
+from device_sim.format import words_for
 
 
 class Layout(NamedTuple):
@@ -31,9 +32,9 @@ REVERSED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bito
 def to_tool(codes: NDArray[np.uint64], tool: str, *, bits: int) -> NDArray[np.uint8] | NDArray[np.int8]:
     """Packed codes as the (rows, ceil(bits / 8)) bytes that `tool` takes. Spare bits are zero."""
     layout, codes = _layout(tool), np.atleast_2d(codes)
-    if codes.dtype != np.uint64 or codes.ndim != 2 or bits < 1 or codes.shape[1] != -(-bits // 64):
+    if codes.dtype != np.uint64 or codes.ndim != 2 or bits < 1 or codes.shape[1] != words_for(bits):
         raise InputError(
-            f"expected {bits}-bit codes as (rows, {-(-bits // 64)}) uint64, not {codes.shape} {codes.dtype}"
+            f"expected {bits}-bit codes as (rows, {words_for(bits)}) uint64, not {codes.shape} {codes.dtype}"
         )
     data = np.ascontiguousarray(codes, "<u8").view(np.uint8)[:, : -(-bits // 8)].copy()
     data[:, -1] &= _last_byte_mask(bits)
@@ -52,7 +53,7 @@ def from_tool(codes: Any, tool: str, *, bits: int | None = None) -> NDArray[np.u
         raise InputError(f"{bits}-bit codes take {-(-bits // 8)} bytes, but these have {size}")
     if layout.is_signed:
         data = data ^ np.uint8(128)
-    packed = np.zeros((rows, 8 * -(-bits // 64)), np.uint8)
+    packed = np.zeros((rows, 8 * words_for(bits)), np.uint8)
     packed[:, :size] = REVERSED_BYTES[data] if layout.first_bit_highest else data
     if len(spilled := np.flatnonzero(packed[:, size - 1] > _last_byte_mask(bits))):
         raise InputError(f"row {spilled[0]} has bits set beyond the first {bits}; are these {tool} codes?")

@@ -1,10 +1,11 @@
-"""The numba decorator for workstation kernels."""
+"""What the workstation's numba kernels share."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.extending import intrinsic
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -16,3 +17,10 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     with suppress(RuntimeError):  # a read-only install with no writable home
         compiled.enable_caching()
     return compiled
+
+
+@intrinsic
+def popcount(typing_context: Any, word: Any) -> Any:
+    """The count is signed, since numba would mix an unsigned one with other integers into a float."""
+    count = numba.types.Integer.from_bitwidth(word.bitwidth)
+    return count(word), lambda context, builder, signature, words: builder.ctpop(words[0])

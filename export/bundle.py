@@ -9,11 +9,12 @@ import numpy as np
 
 from device_sim.encoder import Floats
 from device_sim.errors import BudgetError, InputError
-from device_sim.files import locked, staged, sync, sync_folder, writable_map
+from device_sim.files import locked, sync, sync_folder, writable_map
 from device_sim.format import ENCODER_FILE, INDEX_FILE, INDEX_MAGIC, JOURNAL_FILE, MANIFEST_FILE, VERSION
 from device_sim.runtime import Runtime
 from device_sim.snapshot import Bytes, Snapshot
-from device_sim.store import SIDE_FILES, Store, discard_staged, finish_export
+from device_sim.staging import SIDE_FILES, settle, staged
+from device_sim.store import Store
 from export.index_file import Blueprint, Items, amend_header, empty_index, fill_index, synthetic_vectors
 from export.onnx_encoder import check_model, encoder_model
 
@@ -96,13 +97,11 @@ def _staging(folder: Path) -> Iterator[None]:
     made = [parent for parent in (folder, *folder.parents) if not parent.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        finish_export(folder)
-        discard_staged(folder)
+        settle(folder)
         try:
             yield
         finally:
-            finish_export(folder)
-            discard_staged(folder)
+            settle(folder)
             for parent in made:
                 with suppress(OSError):  # it holds the bundle
                     parent.rmdir()

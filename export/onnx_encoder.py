@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from device_sim.encoder import Encoder, Floats, Normalize
 from device_sim.errors import InputError
+from device_sim.format import words_for
 from device_sim.values import pack_bits
 
 OPSET, IR_VERSION = 13, 7  # load on onnxruntime 1.15 and later
@@ -71,7 +72,7 @@ def encoder_model(encoder: Encoder, embedder: str | None = None) -> bytes:
     projected = add_projection(graph, encoder, "vectors", "projections" if encoder.quantiser else "margins")
     outputs = [tensor(projected, encoder.signs)]
     if not encoder.quantiser:
-        size = 8 * -(-encoder.bits // 64)
+        size = 8 * words_for(encoder.bits)
         _add_packing(graph, projected, encoder.bits, size)
         outputs.append(tensor("codes", size, TensorProto.UINT8))
     model = helper.make_model(

@@ -44,6 +44,11 @@ def value_in(values: Address, position: int) -> Value:
 
 
 @inline
+def is_value(value: Value) -> bool:
+    return NUMBER <= value[1] <= MAX_TEXT
+
+
+@inline
 def journal_entry(index: Struct, item: int) -> Struct:
     return entry_at(index.journal + words(index.entries)[item - index.count])
 
@@ -112,13 +117,28 @@ def rank_of(index: Struct, wanted: Value) -> int:
     return low
 
 
-@function
-def table_slot(index: Struct, table: Address, slots: int, column: int, wanted: Value) -> int:
-    """In a hash table of item + 1, never full: the slot of the item with this value, or a free one."""
+@inline
+def _probe(index: Struct, table: Address, slots: int, column: int, given: Address, wanted: Value) -> int:
+    """In a hash table of position + 1, never full: the slot that has this value, or a free one."""
     slot = fingerprint(wanted) * slots >> 31
-    while ints(table)[slot] and compare(value_of(index, column, ints(table)[slot] - 1), wanted) != 0:
+    while ints(table)[slot]:
+        position = ints(table)[slot] - 1
+        if compare(value_in(given, position) if given else value_of(index, column, position), wanted) == 0:
+            break
         slot = slot + 1 if slot + 1 < slots else 0
     return slot
+
+
+@function
+def table_slot(index: Struct, table: Address, slots: int, column: int, wanted: Value) -> int:
+    """The table's positions are items."""
+    return _probe(index, table, slots, column, 0, wanted)
+
+
+@function
+def given_slot(index: Struct, table: Address, slots: int, given: Address, wanted: Value) -> int:
+    """The table's positions are those of the caller's own values."""
+    return _probe(index, table, slots, 0, given, wanted)
 
 
 @function

@@ -71,10 +71,7 @@ from device_sim.kernel.writing import (
 # The new header and the three columns' states follow it.
 PLAN = np.dtype(
     [
-        (
-            "arrivals",
-            "<i8",
-        ),  # the journal's live items in order of id, each as `place in the file << 32 | item`
+        ("arrivals", "<i8"),  # the journal's live items in order of id, as `place in the file << 32 | item`
         ("count", "<i8"),
         ("dead_before", "<i8"),  # for each block of the file's items
         ("first", "<i8"),  # for each partition: its first arrival

@@ -1,15 +1,14 @@
 """Between item numbers and what callers know: ids, groups, payloads, codes and filters."""
 
-from device_sim.abi import GROUPS, IDS, NUMBER, PAYLOADS, Status
+from device_sim.abi import GROUPS, IDS, PAYLOADS, Status
 from device_sim.format import BLOCK, MAX_TEXT
-from device_sim.kernel.columns import VALUE_BYTES, compare, find, fingerprint, value_in, value_of
+from device_sim.kernel.columns import VALUE_BYTES, find, given_slot, is_value, value_in, value_of
 from device_sim.kernel.handle import index_at, is_dead, is_live, item_limit, unless_damaged
 from device_sim.kernel.memory import (
     Address,
     clear,
     function,
     has_bit,
-    inline,
     ints,
     popcount,
     round_up,
@@ -19,20 +18,6 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.scan import FILE, FILTER_BYTES, JOURNAL, allowed_slots, filter_at
 from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, item_in
-
-
-@inline
-def is_value(value: tuple[int, int]) -> bool:
-    return NUMBER <= value[1] <= MAX_TEXT
-
-
-@function
-def given_slot(values: Address, table: Address, slots: int, wanted: tuple[int, int]) -> int:
-    """As `table_slot`, for a table of positions + 1 in the caller's own values."""
-    slot = fingerprint(wanted) * slots >> 31
-    while ints(table)[slot] and compare(value_in(values, ints(table)[slot] - 1), wanted) != 0:
-        slot = slot + 1 if slot + 1 < slots else 0
-    return slot
 
 
 @function
@@ -66,10 +51,10 @@ def find_groups(
     clear(workspace, 8 * count)
     for row in range(count):
         if 0 < value_in(groups, row)[1] <= MAX_TEXT:
-            ints(workspace)[given_slot(groups, workspace, 2 * count, value_in(groups, row))] = row + 1
+            ints(workspace)[given_slot(index, workspace, 2 * count, groups, value_in(groups, row))] = row + 1
     for item in range(item_limit(index)):
         if is_live(index, item):
-            slot = given_slot(groups, workspace, 2 * count, value_of(index, GROUPS, item))
+            slot = given_slot(index, workspace, 2 * count, groups, value_of(index, GROUPS, item))
             if ints(workspace)[slot]:
                 if out:
                     ints(out)[found] = item

@@ -10,6 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, type_callable
 
+from device_sim import format as layout
+
 Address = int
 Pointer = Any  # indexed and advanced as in C
 Struct = Any  # a numpy record that lives at an address
@@ -67,9 +69,9 @@ def _viewed_as(kind: Any) -> Any:
     return view
 
 
-def structure(layout: np.dtype[Any]) -> Any:
+def structure(record: np.dtype[Any]) -> Any:
     """A function from an address to the record that lies there."""
-    return _viewed_as(numba.from_dtype(layout))
+    return _viewed_as(numba.from_dtype(record))
 
 
 words = _viewed_as(types.CPointer(types.int64))
@@ -197,9 +199,7 @@ def round_up(count: int, power_of_two: int) -> int:
     return (count + power_of_two - 1) & -power_of_two
 
 
-@inline
-def words_for(bits: int) -> int:
-    return (bits + 63) >> 6
+words_for = inline(layout.words_for)
 
 
 @inline

@@ -3,7 +3,6 @@
 import numpy as np
 
 from device_sim.abi import INFO, Status
-from device_sim.encoder import MAX_BITS, MAX_DIMENSIONS
 from device_sim.format import (
     ALIGNMENT,
     BLOCK,
@@ -14,6 +13,8 @@ from device_sim.format import (
     IDENTITY_END,
     INDEX_MAGIC,
     MATRIX,
+    MAX_BITS,
+    MAX_DIMENSIONS,
     MAX_ITEMS,
     MAX_PARTITIONS,
     MAX_SHORTLIST,

@@ -11,9 +11,7 @@ import math
 import numpy as np
 
 from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
-from device_sim.kernel.encode import (
-    encoder_scratch_bytes,
-)
+from device_sim.kernel.encode import encoder_scratch_bytes
 from device_sim.kernel.instructions import table_width
 from device_sim.kernel.linear import dot, padded
 from device_sim.kernel.memory import (

@@ -7,12 +7,11 @@ import numpy as np
 from device_sim.abi import ADD, BATCH, CODES, NUMBER, REMOVE, VECTORS, Status
 from device_sim.format import ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC, Section
 from device_sim.kernel.aiming import prepare, take_residual
-from device_sim.kernel.columns import Value, entry_at, find, value_in
+from device_sim.kernel.columns import Value, entry_at, find, given_slot, is_value, value_in
 from device_sim.kernel.encode import compress, pack_signs
 from device_sim.kernel.handle import index_at, unless_damaged, verified_section
 from device_sim.kernel.heap import ITEM_BITS
 from device_sim.kernel.linear import dot, padded
-from device_sim.kernel.lookup import given_slot, is_value
 from device_sim.kernel.memory import (
     Address,
     Struct,
@@ -38,7 +37,7 @@ from device_sim.kernel.replay import (
     record_at,
 )
 from device_sim.kernel.scan import nearest_partitions
-from device_sim.kernel.search import workspace_size
+from device_sim.kernel.workspace import workspace_size
 
 LAST_ID = -1  # 2^64 - 1. The counter stops there, and never hands it out.
 
@@ -145,7 +144,7 @@ def _check_ids(index: Struct, batch: Struct, table: Address) -> int:
     clear(table, 8 * count)
     for row in range(count):
         key, batch.failed_row = value_in(batch.ids, row), row
-        slot = given_slot(batch.ids, table, 2 * count, key)
+        slot = given_slot(index, table, 2 * count, batch.ids, key)
         if batch.action == REMOVE:
             if find(index, key) < 0:
                 return Status.UNKNOWN_ID.value

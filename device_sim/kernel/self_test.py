@@ -11,8 +11,8 @@ from device_sim.kernel.handle import index_at, is_dead, section, unless_damaged,
 from device_sim.kernel.memory import Address, Struct, address_of, copy, floats, function, round_up, words
 from device_sim.kernel.query import NO_LIMIT, new_query, query_bytes, score_of
 from device_sim.kernel.scan import FILE, scan, start_collecting
-from device_sim.kernel.search import workspace_size
 from device_sim.kernel.slots import item_in, slot_offset, verified_codes
+from device_sim.kernel.workspace import workspace_size
 
 SCANNED_SLOTS = 1024
 TOLERANCE = 1e-3  # of the projections' length: the expected ones were summed in another order

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
-from device_sim.columns import Ids, text_ids
-from device_sim.encoder import MAX_BITS, Metric
+from device_sim.columns import Ids, rows_of
+from device_sim.encoder import Metric
 from device_sim.errors import InputError
-from device_sim.format import METRICS
+from device_sim.format import MAX_BITS, METRICS, words_for
 from device_sim.store import Store
 from device_sim.values import pack_bits, whole_number
 from edgehash import host
@@ -108,8 +108,10 @@ def _packed(codes: NDArray[Any], tool: str | None, bits: int | None) -> tuple[ND
     if tool is not None:
         return from_tool(codes, tool, bits=bits), bits or 8 * codes.shape[1]
     if codes.dtype == np.uint64:
-        if bits is not None and -(-bits // 64) != codes.shape[1]:
-            raise InputError(f"{bits}-bit codes take {-(-bits // 64)} words, but these have {codes.shape[1]}")
+        if bits is not None and words_for(bits) != codes.shape[1]:
+            raise InputError(
+                f"{bits}-bit codes take {words_for(bits)} words, but these have {codes.shape[1]}"
+            )
         return codes, bits or 64 * codes.shape[1]
     if not ((codes == 0) | (abs(codes) == 1)).all():
         raise InputError(
@@ -129,13 +131,8 @@ def _sample_rows(table: Table, known: Table) -> NDArray[np.int64]:
                 "say whose they are (--sample-ids)"
             )
         return np.arange(count)
-    ids = np.arange(count, dtype=np.uint64) if table.ids is None else table.ids
-    if isinstance(ids, list) or isinstance(known.ids, list):
-        stored, wanted = np.array(text_ids(ids), object), np.array(text_ids(known.ids), object)
-    else:
-        stored, wanted = ids, known.ids
-    order = np.argsort(stored)
-    rows = order[np.minimum(np.searchsorted(stored, wanted, sorter=order), count - 1)]
-    if len(missing := np.flatnonzero(stored[rows] != wanted)):
-        raise InputError(f"row {missing[0]} of the sample has the id {wanted[missing[0]]}, which no code has")
+    rows, counts = rows_of(known.ids, table.ids, count)
+    if not counts.all():
+        row = int(counts.argmin())
+        raise InputError(f"row {row} of the sample has the id {known.ids[row]}, which no code has")
     return rows

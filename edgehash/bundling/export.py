@@ -13,16 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
-from device_sim.encoder import MAX_BITS
 from device_sim.errors import InputError
-from device_sim.format import CHECKSUM_BLOCK, MAX_ITEMS
+from device_sim.format import CHECKSUM_BLOCK, MAX_BITS, MAX_ITEMS, words_for
 from device_sim.index import columns_for
 from device_sim.parallel import thread_count
 from device_sim.values import as_codes, whole_number
 from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
-from edgehash.training.calibration import spread_rows
+from edgehash.data.vectors import some_rows
 from edgehash.training.model import Model
 from export.bundle import check_destination, check_storage, side_files, write_bundle
 from export.index_file import Blueprint, Items, empty_index
@@ -130,7 +129,7 @@ def write_items(
     if blueprint.centres is not None:
         calibrate = partial(corpus.probes_needed, ids=columns[0])
 
-    checked = None if are_codes or not len(rows) else take(rows, spread_rows(len(rows), CHECKED_ROWS))
+    checked = None if are_codes or not len(rows) else take(rows, some_rows(len(rows), CHECKED_ROWS))
     with closing(_batches(kind, rows)) as stream:
         items = Items(len(rows), kind, stream, columns)
         write_bundle(
@@ -169,7 +168,7 @@ def _check_vectors(model: Model, vectors: Vectors, name: str) -> None:
 
 
 def _code_table(model: Model, codes: Any, rerank: bool, **columns: Any) -> Table:
-    words = -(-whole_number(model.bits, "bits", MAX_BITS) // 64)
+    words = words_for(whole_number(model.bits, "bits", MAX_BITS))
     is_weighted = model.encoder and model.encoder.quantiser
     if (rerank and not model.encoder) or (codes is not None and (rerank or is_weighted)):
         raise InputError("reranking and weighted scoring need the items' vectors, not their codes")
@@ -196,7 +195,7 @@ def _batches(kind: int, rows: Vectors) -> Generator[NDArray[Any], None, None]:
 
 def bundle_bytes(blueprint: Blueprint, items: int, partition_count: int = 0, column_bytes: int = 0) -> int:
     """What a bundle will take, to within its padding. `column_bytes` is for its ids, groups and payloads."""
-    code = 8 * -(-blueprint.bits // 64)
+    code = 8 * words_for(blueprint.bits)
     features = len(blueprint.encoder.centre) if blueprint.encoder else 0
     vector = 4 + features + -features % 4 if blueprint.rerank else 0
     order = (partition_count - 1).bit_length() if partition_count else 0

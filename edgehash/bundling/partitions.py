@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 
 from device_sim import abi
 from device_sim.errors import InputError
-from device_sim.format import ENCODED_BYTES, MAX_PARTITIONS
+from device_sim.format import ENCODED_BYTES, MAX_PARTITIONS, words_for
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from device_sim.values import pack_bits
 from edgehash import host, progress
 from edgehash.bundling.residuals import fit_residuals, means_by_home
 from edgehash.data import Vectors, take
+from edgehash.data.vectors import some_rows
 from edgehash.exact import Features, exact_search
-from edgehash.training.calibration import spread_rows
 from export.index_file import Blueprint, Items, empty_index, fill_index
 
 SMALLEST_BYTES = 8_000_000  # of codes. A phone scans less in about a millisecond.
@@ -40,7 +40,9 @@ MOST_PROBED = 0.2  # of the partitions; beyond that they do not repay the bytes 
 def choose_count(wanted: int | str, items: int, bits: int) -> int:
     if wanted == "auto":
         return (
-            2 ** round(math.log2(3 * math.sqrt(items))) if items * 8 * -(-bits // 64) >= SMALLEST_BYTES else 0
+            2 ** round(math.log2(3 * math.sqrt(items)))
+            if items * 8 * words_for(bits) >= SMALLEST_BYTES
+            else 0
         )
     if not (isinstance(wanted, int) and 0 <= wanted <= min(items, MAX_PARTITIONS)):
         raise InputError(
@@ -81,7 +83,7 @@ class Corpus:
     def partitioned(self, count: int, *, only_if_it_pays: bool, spare_bytes: float = math.inf) -> Blueprint:
         """The blueprint with `count` partitions, and residual codes if they pay and fit in `spare_bytes`."""
         size = max(min(ROWS_A_CENTRE * count, SAMPLE_VALUES // self.rows.shape[1]), 4 * count)
-        sample = replace(self, rows=self._take(spread_rows(len(self.rows), size)))
+        sample = replace(self, rows=self._take(some_rows(len(self.rows), size)))
         plain = replace(self.blueprint, rerank=False)
         with progress.task("Partitioning", ROUNDS + 1) as advance:
             centres, homes = sample._k_means(plain, count, advance)
@@ -133,10 +135,10 @@ class Corpus:
             if ids is None
             else np.asarray(ids, object if isinstance(ids, list) else None)
         )
-        own = spread_rows(len(self.rows), QUERIES)
+        own = some_rows(len(self.rows), QUERIES)
         queries, kind, k = self._take(own), self.kind, min(K + 1, len(self.rows))
         if self.queries is not None:
-            queries, kind = take(self.queries, spread_rows(len(self.queries), QUERIES)), abi.VECTORS
+            queries, kind = take(self.queries, some_rows(len(self.queries), QUERIES)), abi.VECTORS
         return _Exam(
             lambda index, probes: self._search(index, kind, queries, Options(k, probes)),
             id_of[self._true_neighbors(queries, k)] if self.kind == abi.VECTORS else None,

@@ -101,9 +101,9 @@ def _large_map(vectors: Any) -> mmap.mmap | None:
     return vectors if len(vectors) > LARGE_MAP and memoryview(vectors).readonly else None
 
 
-def some_rows(total: int, limit: int, rng: "np.random.Generator") -> NDArray[np.int64]:
+def some_rows(total: int, limit: int, seed: "np.random.Generator | int" = 0) -> NDArray[np.int64]:
     """Up to `limit` random row numbers, ascending, as a file is best read."""
-    return np.sort(rng.choice(total, min(total, limit), replace=False))
+    return np.sort(np.random.default_rng(seed).choice(total, min(total, limit), replace=False))
 
 
 def check_query_shape(queries: Vectors, dimensions: int) -> None:

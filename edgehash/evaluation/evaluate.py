@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import format as fmt
+from device_sim.columns import rows_of
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
 from device_sim.reader import Reader
@@ -86,7 +87,7 @@ def evaluate(
         raise InputError(f"k is {k}, but each query has only {max(most, 0)} items to find")
 
     if queries is None:
-        own_rows = among[some_rows(len(among), DRAWN_QUERIES, np.random.default_rng(seed))]
+        own_rows = among[some_rows(len(among), DRAWN_QUERIES, seed)]
         asked = take(table.vectors, own_rows)
         asked_labels = None if table.labels is None else table.labels[own_rows]
     else:
@@ -166,20 +167,14 @@ def _radius_scores(ranker: Ranker, truth: Truth, classes: Classes, radius: int |
 def _rows_of_ids(index: Reader, table: Table) -> tuple[NDArray[Any], Rows]:
     """The bundle's ids in ascending order, and the row of each. Rows that it does not hold are ignored."""
     live = np.sort(index.ids())
-    given: Any = np.arange(len(table.vectors), dtype=np.uint64) if table.ids is None else table.ids
-    if live.dtype == object or isinstance(given, list):
-        given, wanted = (np.array([str(key) for key in keys], object) for keys in (given, live))
-    else:
-        wanted = live
-    order = np.argsort(given, kind="stable")
-    first, end = (np.searchsorted(given[order], wanted, side) for side in ("left", "right"))
-    if len(wrong := np.flatnonzero(end - first != 1)):
-        key, count = wanted[wrong[:1]].tolist()[0], (end - first)[wrong[0]]
+    rows, counts = rows_of(live, table.ids, len(table.vectors))
+    if len(wrong := np.flatnonzero(counts != 1)):
+        key, count = live[wrong[:1]].tolist()[0], counts[wrong[0]]
         raise InputError(
             f"the bundle holds the id {key!r}, which names {count} of the vectors; "
             "give the vectors and the --ids that were exported and added"
         )
-    return live, order[first]
+    return live, rows
 
 
 def _read_queries(

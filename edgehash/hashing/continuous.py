@@ -14,8 +14,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
-from device_sim.encoder import MAX_BITS, MIN_BITS, Floats, Metric
+from device_sim.encoder import Floats, Metric
 from device_sim.errors import InputError
+from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash.data.vectors import Vectors, batches, some_rows
 from edgehash.hashing.features import features_of, linear_encoder, take_features, unit_rows
 from edgehash.hashing.inputs import check_metric, checked_vectors, seeded

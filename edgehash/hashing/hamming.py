@@ -1,31 +1,22 @@
 """Hamming distances between the training sample's codes, and the recall that they give."""
 
 from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from device_sim.encoder import Floats
+from device_sim.values import pack_bits
 from edgehash.flow.graph import Indices
 from edgehash.hashing.nearest import keep_best
 from edgehash.hashing.workers import spans
-from edgehash.jit import kernel
+from edgehash.jit import kernel, popcount
 
 Codes = NDArray[np.uint64]  # (words, rows): word-major, so that a scan over rows vectorises
 
 
 def pack(margins: Floats) -> Codes:
-    packed = np.zeros((len(margins), -(-margins.shape[1] // 64) * 8), np.uint8)
-    packed[:, : -(-margins.shape[1] // 8)] = np.packbits(margins > 0, axis=1)
-    return np.ascontiguousarray(packed.view(np.uint64).T)
-
-
-@intrinsic
-def popcount(typing_context: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, words: builder.ctpop(words[0])
+    return np.ascontiguousarray(pack_bits(margins > 0).T)
 
 
 @kernel

@@ -12,8 +12,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from device_sim.encoder import MAX_BITS, MIN_BITS, Encoder, Floats, Metric, Scoring
+from device_sim.encoder import Encoder, Floats, Metric, Scoring
 from device_sim.errors import InputError
+from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash import progress
 from edgehash.data.vectors import Vectors, batches
 from edgehash.hashing.inputs import check_metric, checked_queries, checked_vectors, seeded

@@ -5,9 +5,9 @@ from typing import Any, cast
 import numpy as np
 from sklearn.utils import check_array
 
-from device_sim.encoder import MAX_DIMENSIONS, Metric
+from device_sim.encoder import Metric
 from device_sim.errors import InputError
-from device_sim.format import METRICS
+from device_sim.format import MAX_DIMENSIONS, METRICS
 from edgehash.data.vectors import SparseRows, Vectors, as_vectors, batches, check_query_shape, take
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-from device_sim.encoder import MAX_BITS, Metric
+from device_sim.encoder import Metric
 from device_sim.errors import InputError
-from device_sim.format import MAX_ITEMS
+from device_sim.format import MAX_BITS, MAX_ITEMS
 from device_sim.parallel import thread_count
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.values import whole_number

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from device_sim import abi, limits
 from device_sim.errors import InputError
 from device_sim.files import replacing
+from device_sim.format import ENCODER_FILE
 from device_sim.job import (
     ACTIONS,
     COLD_START,
@@ -35,6 +36,7 @@ from device_sim.reader import Reader
 from device_sim.report import Check, Simulation, Timing
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
+from device_sim.staging import current_file
 from device_sim.units import as_seconds
 from device_sim.values import whole_number
 from edgehash import host, progress
@@ -103,8 +105,7 @@ def simulate(
     with tempfile.TemporaryDirectory(prefix="edgehash-") as folder, progress.task("Simulating"):
         scratch = Path(folder)
         writes = _write_work(scratch, index, queries, stream, options, column) != {"search"}
-        index.release_pages()  # pages that are mapped here would stay cached for the cold start
-        del index
+        del index  # pages that are mapped here would stay cached for the cold start
         caps = profile.storage, info["storage_limit"] if writes else None
         job = Job(
             runtime=str(runtime.path.absolute()),
@@ -176,7 +177,7 @@ def reference_scan_ns(vector_bytes: int) -> float:
 def _uses_onnx(index: Reader, encoder: str | None) -> bool:
     if encoder not in (None, "onnx", "raw"):
         raise InputError(f"the encoder must be 'onnx' or 'raw', not {encoder!r}")
-    model = index.encoder_file()
+    model = current_file(index.path / ENCODER_FILE)
     present = model.is_file() and model.stat().st_size > 0
     if encoder == "onnx" and not present:
         raise InputError(f"{index.path} has no ONNX model; choose the raw encoder")

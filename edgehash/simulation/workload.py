@@ -12,6 +12,7 @@ import numpy as np
 
 from device_sim.columns import as_groups, as_payloads, wanted_ids
 from device_sim.errors import InputError
+from device_sim.format import words_for
 from device_sim.job import ACTIONS, Step
 from device_sim.reader import Reader
 from device_sim.values import as_codes, as_rows
@@ -82,7 +83,7 @@ class Workload:
 
     def _write_rows(self, vectors: Any) -> int:
         if not self._index.dimensions:
-            self._rows.write(as_codes(vectors, -(-self._index.bits // 64))[0].tobytes())
+            self._rows.write(as_codes(vectors, words_for(self._index.bits))[0].tobytes())
         else:
             as_rows(np.broadcast_to(0, vectors.shape), self._index.dimensions, "vectors")
             self._rows.writelines(batch.data for batch in batches(vectors))

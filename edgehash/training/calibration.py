@@ -4,18 +4,15 @@ import numpy as np
 
 from device_sim.encoder import Encoder, Floats
 from edgehash.data import Vectors, take
+from edgehash.data.vectors import some_rows
 from export.index_file import Calibration
 
 SAMPLE_ROWS = 4000
 CURVE_QUERIES = 200
 
 
-def spread_rows(count: int, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
-
-
 def calibrate(encoder: Encoder, vectors: Vectors) -> Calibration:
-    sample = take(vectors, spread_rows(len(vectors), SAMPLE_ROWS))
+    sample = take(vectors, some_rows(len(vectors), SAMPLE_ROWS))
     with np.errstate(invalid="ignore"):  # a zero vector is refused, with its row, when it is encoded
         features, projections = encoder.features(sample), encoder.project(sample)
     lengths = np.linalg.norm(features - encoder.centre, axis=1)

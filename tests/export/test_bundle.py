@@ -11,6 +11,7 @@ import pytest
 
 import edgehash
 from device_sim.files import folder_bytes
+from device_sim.staging import current_file
 from edgehash import BudgetError, Index, InputError, Model
 from edgehash.bundling.export import bundle_bytes
 from export.index_file import Blueprint
@@ -130,7 +131,7 @@ def test_a_kill_at_any_step_leaves_the_old_bundle_or_the_new(trained, items, tmp
         was_killed = os.waitpid(child, 0)[1]
         index = Index(folder)
         seen.append((len(index), index.scoring))
-        assert index.encoder_file().stat().st_size > 0
+        assert current_file(folder / "encoder.onnx").stat().st_size > 0
         index.compact()
         assert sorted(contents(folder)) == ["encoder.onnx", "index.bin", "manifest.json"]
         assert json.loads((folder / "manifest.json").read_text())["scoring"] == Index(folder).scoring

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from device_sim.encoder import MAX_BITS, MIN_BITS, Encoder, Metric
+from device_sim.encoder import Encoder, Metric
 from device_sim.errors import InputError
+from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash.data.vectors import Vectors, batches, some_rows
 from edgehash.hashing.pairwise.classifiers import fit_classifiers
 from edgehash.hashing.pairwise.labels import class_numbers

@@ -3,15 +3,15 @@
 All is in fixed point, so sums are exact, they vectorise, and QPBO gets the integer capacities that it needs.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from device_sim.values import pack_bits
 from edgehash.hashing.pairwise.energies import cut_weights
 from edgehash.hashing.workers import spans
-from edgehash.jit import kernel
+from edgehash.jit import kernel, popcount
 
 Codes = NDArray[np.uint8]  # (rows, bits) of 0 and 1
 Int32s = NDArray[np.int32]
@@ -62,15 +62,7 @@ def fixed_point_norm(p: float, bits: int) -> Norm:
 
 
 def pack(codes: Codes) -> Words:
-    padded = np.pad(codes, ((0, 0), (0, -codes.shape[1] % 32)))
-    return np.ascontiguousarray(np.packbits(padded, axis=1, bitorder="little")).view("<u4").T.copy()
-
-
-def _popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-popcount: Any = intrinsic(_popcount)
+    return pack_bits(codes).view("<u4")[:, : -(-codes.shape[1] // 32)].T.copy()
 
 
 @kernel
