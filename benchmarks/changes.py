@@ -10,7 +10,7 @@ import sqlite_vec
 
 import edgehash
 from benchmarks import million
-from benchmarks.common import one_by_one, race, recall, table, timed
+from benchmarks.common import one_by_one, race, recall, timed
 from benchmarks.patches import patch_queries
 
 ADDS = 300
@@ -37,10 +37,10 @@ def add_times(folder, bundle, queries):
     return np.median([[timed(lambda: add(row))[1] for add in adders] for row in range(ADDS)], axis=0)  # noqa: B023
 
 
-def grown(folder, work, count, share, **options):
-    base, exported = million.vectors(work)[:count], round(count * (1 - share))
+def grown(folder, bench, count, share, **options):
+    base, exported = million.vectors(bench)[:count], round(count * (1 - share))
     index = edgehash.Index(
-        edgehash.export(million.model(work), base[:exported], folder, **options), threads=1
+        edgehash.export(million.model(bench), base[:exported], folder, **options), threads=1
     )
     edgehash.Index(folder).add(base[exported:])
     return index
@@ -53,39 +53,30 @@ def journal_row(name, index, queries):
     return [name, *(f"{1e6 * value:.0f} µs" for value in seconds), f"{seconds[0] / seconds[1]:.2f}x"]
 
 
-def main():
-    options = million.work_arguments(__doc__).parse_args()
-    work, queries, publish = options.work, patch_queries(), options.publish
-    with tempfile.TemporaryDirectory(dir=work) as temporary:
+def run(bench):
+    queries = patch_queries()
+    with tempfile.TemporaryDirectory(dir=bench.ours) as temporary:
         folder = Path(temporary)
-        small = edgehash.export(million.model(work), million.vectors(work)[:10_000], folder / "small")
+        small = edgehash.export(million.model(bench), million.vectors(bench)[:10_000], folder / "small")
         rows = [
             [name, *(f"{1e3 * seconds:.2f} ms" for seconds in add_times(folder / name, bundle, queries))]
-            for name, bundle in (("10k", small), ("1M", million.bundle(work)))
+            for name, bundle in (("10k", small), ("1M", million.bundle(bench)))
         ]
-        table(
-            "durable-add",
-            ["Items", "edgehash", "sqlite-vec, WAL", "sqlite-vec, default journal"],
-            rows,
-            publish=publish,
+        bench.table(
+            "durable-add", ["Items", "edgehash", "sqlite-vec, WAL", "sqlite-vec, default journal"], rows
         )
 
         rows = [
-            journal_row("100k", grown(folder / "100k", work, 100_000, 0.1), queries),
-            journal_row("1M, partitioned", grown(folder / "tenth", work, million.MILLION, 0.1), queries),
+            journal_row("100k", grown(folder / "100k", bench, 100_000, 0.1), queries),
+            journal_row("1M, partitioned", grown(folder / "tenth", bench, million.MILLION, 0.1), queries),
         ]
-        table("journal", ["Items", "10% in the journal", "Compacted", "Ratio"], rows, publish=publish)
+        bench.table("journal", ["Items", "10% in the journal", "Compacted", "Ratio"], rows)
 
-        indexes = edgehash.Index(million.bundle(work)), grown(folder / "half", work, million.MILLION, 0.5)
+        indexes = edgehash.Index(million.bundle(bench)), grown(folder / "half", bench, million.MILLION, 0.5)
         indexes[1].compact()
-        whole, half = (recall(index.search(queries).ids, million.truth(work)[:, :10]) for index in indexes)
-        table(
+        whole, half = (recall(index.search(queries).ids, million.truth(bench)[:, :10]) for index in indexes)
+        bench.table(
             "half-added",
             ["1M exported whole", "Half through `add`", "Share"],
             [[f"{whole:.3f}", f"{half:.3f}", f"{half / whole:.1%}"]],
-            publish=publish,
         )
-
-
-if __name__ == "__main__":
-    main()

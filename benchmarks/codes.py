@@ -1,4 +1,4 @@
-"""Measures of plain Hamming codes, given as (rows, at most 64) arrays of 0 and 1."""
+"""Measures of plain Hamming codes, given as (rows, bits) arrays of 0 and 1."""
 
 import faiss
 import numpy as np
@@ -9,6 +9,7 @@ def coder(encoder):
 
 
 def hamming_distances(query_codes, codes):
+    """Of at most 64 bits."""
     places = np.uint64(1) << np.arange(codes.shape[1], dtype=np.uint64)
     queries, items = query_codes.astype(np.uint64) @ places, codes.astype(np.uint64) @ places
     return np.array([np.bitwise_count(items ^ query) for query in queries])

@@ -1,9 +1,7 @@
-"""What every benchmark shares: the data sets, exact neighbours, timing, and writing tables into the docs."""
+"""What every benchmark shares: exact neighbours, recall and timing."""
 
-import argparse
 import gzip
 import os
-import re
 import time
 from pathlib import Path
 
@@ -12,30 +10,14 @@ import numpy as np
 
 from edgehash import host
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 FOUR_SETS = ("fashion-mnist", "wordnet-minilm", "sift", "cifar10-hog")
-
-
-def arguments(description, *, needs_data=True):
-    parser = argparse.ArgumentParser(description=description)
-    if needs_data:
-        parser.add_argument("data", type=Path, help="the folder of .npz data sets")
-    parser.add_argument("--publish", action="store_true", help="also rewrite the tables in docs/")
-    return parser
 
 
 def fashion_images(part):
     packed = (FASHION_MNIST / f"{part}-images-idx3-ubyte.gz").read_bytes()
     return np.frombuffer(gzip.decompress(packed), np.uint8, offset=16).reshape(-1, 784)
-
-
-def load(folder, name):
-    """(base, queries) as float32."""
-    if name == "fashion-mnist":
-        return fashion_images("train").astype(np.float32), fashion_images("t10k")[:1000].astype(np.float32)
-    with np.load(folder / f"{name}.npz") as arrays:
-        return arrays["base"].astype(np.float32), arrays["queries"].astype(np.float32)
 
 
 def true_neighbors(base, queries, k=10):
@@ -76,13 +58,3 @@ def hold_to_avx2():
     """Both FAISS and edgehash, for the rest of this process."""
     faiss.SIMDConfig.set_level(faiss.SIMDLevel_AVX2)
     host.widest_vector = lambda: 32
-
-
-def table(name, header, rows, *, publish):
-    """Print a Markdown table and, on request, put it between its `<!-- name -->` markers in the docs."""
-    text = "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *rows))
-    print(f"{name}\n{text}", flush=True)
-    if publish:
-        markers = re.compile(rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
-        [page] = [page for page in DOCS.glob("*.md") if markers.search(page.read_text("utf-8"))]
-        page.write_text(markers.sub(lambda m: m[1] + text + m[2], page.read_text("utf-8")), "utf-8")

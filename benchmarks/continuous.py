@@ -6,7 +6,6 @@ from matplotlib.figure import Figure
 from benchmarks.baselines.itq import itq
 from benchmarks.baselines.lsh import lsh
 from benchmarks.codes import mean_average_precision
-from benchmarks.common import DOCS, arguments, load, table
 from benchmarks.reproduction.methods import flow
 from edgehash.hashing.continuous import ContinuousHasher
 
@@ -39,7 +38,7 @@ def compare(encode, base, queries, truths):
     return np.array([[mean_average_precision(*codes, truth) for codes in row] for *row, truth in systems])
 
 
-def plot(curves):
+def draw(curves):
     figure = Figure(figsize=(10, 5.6), layout="constrained")
     panels = figure.subplots(len(SETS), len(ENCODERS), sharex=True, sharey="row")
     for (name, encoder, bits), scores in curves.items():
@@ -50,14 +49,13 @@ def plot(curves):
     figure.supxlabel("thousands of items in the index")
     figure.supylabel(f"mAP of the {NEIGHBORS} true neighbours")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    (DOCS / "img").mkdir(exist_ok=True)
-    figure.savefig(DOCS / "img" / "continuous-hashing.png", dpi=100)
+    return figure
 
 
-def main(data, publish):
+def run(bench):
     curves, rows = {}, []
     for name in SETS:
-        base, queries = load(data, name)
+        base, queries = bench.load(name)
         base, queries = base[: SIZES[-1]], queries[:QUERIES]
         exact = np.einsum("ij,ij->i", base, base) / 2 - queries @ base.T
         truths = [np.argpartition(exact[:, :size], NEIGHBORS)[:, :NEIGHBORS] for size in SIZES]
@@ -70,11 +68,5 @@ def main(data, publish):
                 shares = (f"{share:.1%}" for share in (ours[0], ours[-1], ours.min(), literal[-1]))
                 rows.append((name, encoder, bits, *means, *shares))
     header = "Data", "Codes", "Bits", "Withheld mAP", "CRH mAP", "Start", "End", "Lowest", "Literal, end"
-    table("continuous", header, rows, publish=publish)
-    if publish:
-        plot(curves)
-
-
-if __name__ == "__main__":
-    options = arguments(__doc__).parse_args()
-    main(options.data, options.publish)
+    bench.table("continuous", header, rows)
+    bench.plot("continuous-hashing", draw(curves))

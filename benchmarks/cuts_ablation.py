@@ -1,9 +1,9 @@
 """What the exact cuts are worth: the same 64-bit training with single flips, or with a plain gradient."""
 
-import faiss
 import numpy as np
 
-from benchmarks.common import FOUR_SETS, arguments, geometric_mean, load, recall, table, true_neighbors
+from benchmarks.codes import coder, nearest_codes
+from benchmarks.common import FOUR_SETS, geometric_mean, recall, true_neighbors
 from edgehash.flow.many import label_many, pulls
 from edgehash.hashing.neighbors import train_neighbors
 from edgehash.hashing.sample import draw_sample
@@ -45,21 +45,14 @@ def recalls(base, queries):
         sample = draw_sample(base, "euclidean", None, np.random.default_rng(0), pool)
         for solve in SOLVERS.values():
             classifiers, _ = train_neighbors(sample, 64, np.random.default_rng(0), pool, solve=solve)
-            codes = (
-                np.packbits(sample.encoder(*classifiers).project(x) > 0, axis=1) for x in (queries, base)
-            )
-            yield recall(faiss.knn_hamming(*codes, 10)[1], truth)
+            encode = coder(sample.encoder(*classifiers))
+            yield recall(nearest_codes(encode(queries), encode(base), 10), truth)
 
 
-def main():
-    options = arguments(__doc__).parse_args()
-    results = np.transpose([list(recalls(*load(options.data, name))) for name in FOUR_SETS])
+def run(bench):
+    results = np.transpose([list(recalls(*bench.load(name))) for name in FOUR_SETS])
     rows = [
         [solver, *(f"{value:.3f}" for value in (*values, geometric_mean(values)))]
         for solver, values in zip(SOLVERS, results, strict=True)
     ]
-    table("cuts-ablation", ["Labels from", *FOUR_SETS, "Geometric mean"], rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("cuts-ablation", ["Labels from", *FOUR_SETS, "Geometric mean"], rows)

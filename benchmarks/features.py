@@ -17,7 +17,7 @@ import scipy.io
 
 import edgehash
 from benchmarks import million
-from benchmarks.common import race, table, timed
+from benchmarks.common import race, timed
 from benchmarks.patches import patch_queries
 from device_sim import abi
 from device_sim.runtime import address, buffer
@@ -191,13 +191,12 @@ def text(seconds):
     return f"{seconds:.1f} s" if seconds >= 1 else f"{1e3 * seconds:.{0 if seconds >= 0.01 else 1}f} ms"
 
 
-def main():
-    options = million.work_arguments(__doc__).parse_args()
-    work, queries, features, readers = options.work.absolute(), patch_queries(QUERIES), [], []
+def run(bench):
+    queries, features, readers = patch_queries(QUERIES), [], []
     edgehash.train(queries)  # compile first
     for size in SIZES:
-        base = np.array(million.vectors(work)[:size])
-        with tempfile.TemporaryDirectory(dir=work) as folder, contextlib.chdir(folder):
+        base = np.array(million.vectors(bench)[:size])
+        with tempfile.TemporaryDirectory(dir=bench.ours) as folder, contextlib.chdir(folder):
             features.append(feature_times(base, queries))
             readers.append(reader_times(base[: size // 10] / np.float32(255)))
     for name, results, sizes in (
@@ -207,8 +206,4 @@ def main():
         rows = [
             [feature, *(" / ".join(map(text, each[feature])) for each in results)] for feature in results[0]
         ]
-        table(name, ["", *(f"{size:,} rows" for size in sizes)], rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+        bench.table(name, ["", *(f"{size:,} rows" for size in sizes)], rows)

@@ -5,7 +5,7 @@ import thinqpbo
 from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import maximum_flow
 
-from benchmarks.common import FOUR_SETS, arguments, load, race, table, timed
+from benchmarks.common import FOUR_SETS, race, timed
 from edgehash.flow import min_cut
 from edgehash.flow.graph import signed_graph
 from edgehash.flow.many import label_many
@@ -88,19 +88,14 @@ def cut_row(name, nodes, arcs, rng):
     return name, f"{theirs * 1e3:.1f}", f"{ours * 1e3:.1f}", f"{theirs / ours:.1f}x"
 
 
-def main():
-    options = arguments(__doc__).parse_args()
+def run(bench):
     rows = []
     for name in FOUR_SETS:
-        times = np.mean([compare(*graph) for graph in trainer_graphs(load(options.data, name)[0])], axis=0)
+        times = np.mean([compare(*graph) for graph in trainer_graphs(bench.load(name)[0])], axis=0)
         rows.append([name, *(f"{t * 1e6:.0f}" for t in times), *(f"{times[0] / t:.1f}x" for t in times[1:])])
     header = ["Graphs of", "thinqpbo, µs", "Alone, µs", "32 at once, µs", "Alone", "32 at once"]
-    table("qpbo-speed", header, rows, publish=options.publish)
+    bench.table("qpbo-speed", header, rows)
 
     rng = np.random.default_rng(0)
     rows = [cut_row(*network, rng) for network in networks(rng)]
-    table("min-cut-speed", ["Network", "scipy, ms", "Ours, ms", "Speed-up"], rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("min-cut-speed", ["Network", "scipy, ms", "Ours, ms", "Speed-up"], rows)

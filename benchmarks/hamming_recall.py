@@ -3,32 +3,21 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import faiss
 import numpy as np
 
 import edgehash
-from benchmarks.common import FOUR_SETS, arguments, geometric_mean, load, recall, table, true_neighbors
-from edgehash.hashing.itq import itq
+from benchmarks.baselines.itq import faiss_itq, itq
+from benchmarks.codes import nearest_codes
+from benchmarks.common import FOUR_SETS, geometric_mean, recall, true_neighbors
 
 BITS = 64, 128, 256
-ITQ_ROWS = 32_768  # as FAISS takes
-
-
-def itq_projections(base, bits):
-    """Our own ITQ, and FAISS's where it applies."""
-    centre = base.mean(axis=0)
-    axes = np.linalg.eigh(np.cov(base.T))[1][:, ::-1].astype(np.float32)
-    weights = axes @ itq((base[:ITQ_ROWS] - centre) @ axes, bits, 50, np.random.default_rng(0))
-    yield lambda vectors: (vectors - centre) @ weights
-    if bits <= base.shape[1]:
-        transform = faiss.ITQTransform(base.shape[1], bits, True)
-        transform.train(base)
-        yield transform.apply
 
 
 def itq_neighbors(base, queries, bits):
-    for project in itq_projections(base, bits):
-        yield faiss.knn_hamming(*(np.packbits(project(x) > 0, axis=1) for x in (queries, base)), 10)[1]
+    """Those of the original recipe, and of FAISS's."""
+    for train in itq, faiss_itq:
+        encode = train(base, bits, np.random.default_rng(0))
+        yield nearest_codes(encode(queries), encode(base), 10)
 
 
 def our_neighbors(base, queries, bits):
@@ -40,11 +29,10 @@ def our_neighbors(base, queries, bits):
     return np.int64(ids), min(record["labelled"] for record in hasher.history_[1:])
 
 
-def main():
-    options = arguments(__doc__).parse_args()
+def run(bench):
     rows, ratios = [], {bits: [] for bits in BITS}
     for name in FOUR_SETS:
-        base, queries = load(options.data, name)
+        base, queries = bench.load(name)
         truth = true_neighbors(base, queries)
         for bits in BITS:
             theirs = max(recall(found, truth) for found in itq_neighbors(base, queries, bits))
@@ -57,8 +45,4 @@ def main():
             print(*rows[-1], flush=True)
     rows += [["Geometric mean", bits, "", "", f"{geometric_mean(ratios[bits]):.2f}x", ""] for bits in BITS]
     header = ["Data", "Bits", "ITQ", "edgehash", "Ratio", "Labelled, worst round"]
-    table("hamming-recall", header, rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("hamming-recall", header, rows)

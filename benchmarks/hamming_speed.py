@@ -1,7 +1,4 @@
-"""Hamming search through the public Python API beside FAISS's IndexBinaryFlat, one thread each.
-
-With --avx2 both are held to AVX2.
-"""
+"""Hamming search through the public Python API beside FAISS's IndexBinaryFlat, one thread each."""
 
 import itertools
 import tempfile
@@ -11,7 +8,7 @@ import faiss
 import numpy as np
 
 import edgehash
-from benchmarks.common import arguments, geometric_mean, hold_to_avx2, one_by_one, race, table
+from benchmarks.common import geometric_mean, one_by_one, race
 
 QUERIES, SINGLES = 256, 32
 
@@ -54,13 +51,8 @@ def speed_ups(folder, items, bits):
     return {(items, bits, k): at(k) for k in (10, 100)}
 
 
-def main():
-    parser = arguments(__doc__, needs_data=False)
-    parser.add_argument("--avx2", action="store_true")
-    options = parser.parse_args()
+def run(bench):
     faiss.omp_set_num_threads(1)
-    if options.avx2:
-        hold_to_avx2()
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         for items, bits in itertools.product((100_000, 1_000_000), (64, 128, 256, 512)):
@@ -75,14 +67,4 @@ def main():
         [name, "", "", *(f"**{summarise(column):.1f}x**" for column in ratios)]
         for name, summarise in (("geometric mean", geometric_mean), ("least", min))
     ]
-    name = "hamming-speed-avx2" if options.avx2 else "hamming-speed"
-    table(
-        name,
-        ["Codes", "Bits", "k", "In a batch", "Single"],
-        summary if options.avx2 else rows + summary,
-        publish=options.publish,
-    )
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("hamming-speed", ["Codes", "Bits", "k", "In a batch", "Single"], rows + summary)

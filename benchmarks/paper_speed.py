@@ -4,7 +4,7 @@ import numpy as np
 import thinqpbo
 from sklearn.metrics import euclidean_distances
 
-from benchmarks.common import arguments, load, table, timed
+from benchmarks.common import timed
 from edgehash.hashing.pairwise.energies import cut_weights, wanted_agreement
 from edgehash.hashing.pairwise.matrices import complete_pairs
 from edgehash.hashing.pairwise.sweeps import sweep
@@ -33,8 +33,8 @@ def dense_solve(weights, *, is_symmetric):
     return timed(solver.solve)[1], np.mean([solver.get_label(i) >= 0 for i in range(ROWS)])
 
 
-def main(data, publish):
-    vectors = load(data, "mnist")[0][:ROWS]
+def run(bench):
+    vectors = bench.load("mnist")[0][:ROWS]
     runs = [timed(lambda: train_pairwise(vectors, bits=BITS, n_jobs=1)) for _ in range(3)]
     result, ours = min(runs, key=lambda run: run[1])
     labelled = np.mean([row["labelled"] for row in result.history])
@@ -58,9 +58,4 @@ def main(data, publish):
         seconds, labelled = np.mean([dense_solve(graph, is_symmetric=is_symmetric) for graph in graphs], 0)
         figures = f"{BITS * seconds:.1f}", f"{BITS * seconds / ours:.1f}", f"{labelled:.0%}"
         rows.append((f"thinqpbo `solve`, one sweep: {form}", *figures))
-    table("paper-speed", ("Procedure", "Seconds", "Times edgehash's", "Labelled"), rows, publish=publish)
-
-
-if __name__ == "__main__":
-    options = arguments(__doc__).parse_args()
-    main(options.data, options.publish)
+    bench.table("paper-speed", ("Procedure", "Seconds", "Times edgehash's", "Labelled"), rows)

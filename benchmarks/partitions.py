@@ -9,7 +9,7 @@ import numpy as np
 
 import edgehash
 from benchmarks import million
-from benchmarks.common import DOCS, one_by_one, race, recall, table
+from benchmarks.common import one_by_one, race, recall
 from benchmarks.patches import patch_queries
 
 FASTSCAN, RABITQ = "FAISS IVF + PQ FastScan", "FAISS IVF + RaBitQ"
@@ -22,14 +22,14 @@ CODES = {  # for our bits: each family's (transform, code) settings of our bytes
     256: {FASTSCAN: [("OPQ58_116", "PQ58x4fs"), ("OPQ58_116", "PQ58x4fsr")], RABITQ: [("RR176", "RaBitQfs")]},
 }
 PROBES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64)
-TRAINING_ROWS = 100_000
+TRAINING_ROWS = 48 * 4096  # as many as our centres are fitted to
 SHARES = (0.8, 0.9, 0.99)  # of a peer's best recall, at which speeds are compared
 
 
-def inverted_file(work, transform, lists, code):
-    path = work / f"{transform},{lists},{code}.faiss"
+def inverted_file(bench, transform, lists, code):
+    path = bench.folder("peers") / f"{transform},{lists},{code}.faiss"
     if not path.exists():
-        base = million.vectors(work)
+        base = million.vectors(bench)
         index = faiss.index_factory(base.shape[1], path.stem)
         if transform.startswith("OPQ"):  # fit the rotation for 4-bit codes, not 8
             rotation = faiss.downcast_VectorTransform(index.chain.at(0))
@@ -67,12 +67,12 @@ def frontier(points):
     return np.array(sorted(p for p in points if not any(q[0] > p[0] and q[1] <= p[1] for q in points)))
 
 
-def measure(work, bits, queries, truth):
+def measure(bench, bits, queries, truth):
     """{system: (frontier, least bytes an item, fixed bytes included)}."""
-    ours = edgehash.Index(million.bundle(work, bits), threads=1)
+    ours = edgehash.Index(million.bundle(bench, bits), threads=1)
     peers = {
         family: [
-            inverted_file(work, transform, lists, code) for transform, code in settings for lists in LISTS
+            inverted_file(bench, transform, lists, code) for transform, code in settings for lists in LISTS
         ]
         for family, settings in CODES[bits].items()
     }
@@ -91,13 +91,12 @@ def seconds_for(points, wanted):
     return min((seconds for found, seconds in points if found >= wanted), default=np.inf)
 
 
-def main():
-    options = million.work_arguments(__doc__).parse_args()
-    queries, truth = patch_queries(), million.truth(options.work)[:, :10]
+def run(bench):
+    queries, truth = patch_queries(), million.truth(bench)[:, :10]
     figure, panels = plt.subplots(1, len(CODES), figsize=(9, 3.4), sharey=True, layout="constrained")
     rows = []
     for bits, panel in zip(CODES, panels, strict=True):
-        results = measure(options.work, bits, queries, truth)
+        results = measure(bench, bits, queries, truth)
         for system, (points, size) in results.items():
             panel.plot(points[:, 0], 1e-3 / points[:, 1], "o-", markersize=3, label=system)
             best = points[-1, 0]
@@ -122,9 +121,5 @@ def main():
         "Best recall@10",
         *(f"Our speed-up at {share:.0%} of that" for share in SHARES),
     ]
-    table("partitions", header, rows, publish=options.publish)
-    figure.savefig((DOCS / "img" if options.publish else options.work) / "partitions.png", dpi=100)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("partitions", header, rows)
+    bench.plot("partitions", figure)

@@ -27,7 +27,6 @@ def patch_file(folder, count):
     """A .npy file of patches from the training images, made once."""
     path = folder / f"patches-{count}.npy"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".draft")
         _cut(
             fashion_images("train"),

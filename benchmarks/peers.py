@@ -1,17 +1,13 @@
-"""FAISS's quantisers at equal bytes per item, each trained on the whole base, on one thread.
+"""FAISS's quantisers at equal bytes per item, each trained on the whole base, on one thread."""
 
-They take over half an hour, so each result is kept in the `--cache` folder, which `benchmarks.recall` reads.
-"""
-
-import json
 from functools import partial
-from pathlib import Path
 
 import faiss
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import FOUR_SETS, arguments, cpu_timed, load, recall, true_neighbors
+from benchmarks.bench import remembered
+from benchmarks.common import FOUR_SETS, cpu_timed, recall, true_neighbors
 
 SIZES = (8, 16, 32)
 PILOT_ROWS = 10_000
@@ -100,33 +96,23 @@ def measure(build, base, queries, size):
     }
 
 
-def cached(folder, system, name, size, run):
-    file = folder / f"{system.replace(' ', '')}-{name}-{size}.json"
-    if not file.exists():
-        with threadpool_limits(1):
-            result = run()
-        folder.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(result))
-        print(system, name, size, result, flush=True)
-    return json.loads(file.read_text())
+def on_one_thread(folder, system, name, size, run):
+    """The figures of one cell, which take minutes, and so are kept in `folder`."""
+    with threadpool_limits(1):
+        return remembered(folder / f"{system.replace(' ', '')}-{name}-{size}.json", run)
 
 
-def peer_results(data, cache):
+def peer_results(bench):
     """{(system, data set, bytes): figures}."""
 
     def run(build, name, size):
-        return measure(build, *load(data, name), size)
+        return measure(build, *bench.load(name), size)
 
     return {
-        (system, name, size): cached(cache, system, name, size, partial(run, build, name, size))
+        (system, name, size): on_one_thread(
+            bench.folder("peers"), system, name, size, partial(run, build, name, size)
+        )
         for system, (build, sizes) in PEERS.items()
         for name in FOUR_SETS
         for size in sizes
     }
-
-
-if __name__ == "__main__":
-    parser = arguments(__doc__)
-    parser.add_argument("--cache", type=Path, required=True, help="the folder that keeps the results")
-    options = parser.parse_args()
-    peer_results(options.data, options.cache)

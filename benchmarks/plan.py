@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 import edgehash
-from benchmarks.common import FOUR_SETS, arguments, cpu_timed, load, recall, table, true_neighbors
+from benchmarks.common import FOUR_SETS, cpu_timed, recall, true_neighbors
 from device_sim.files import folder_bytes
 
-BUDGETS = {"4 MB": {"storage": "4MB"}, "recall 0.9": {"recall": 0.9}, "device alone": {}}
+BUDGET = {"device": "ios-extension", "storage": "4MB"}
 
 
 def build(base, option, folder):
@@ -17,8 +17,8 @@ def build(base, option, folder):
     return edgehash.export(model, base, folder, rerank=option.rerank)
 
 
-def compare(base, queries, budget):
-    plan, planning = cpu_timed(lambda: edgehash.plan(base, device="ios-extension", **budget))
+def compare(base, queries):
+    plan, planning = cpu_timed(lambda: edgehash.plan(base, **BUDGET))
     best = plan.best
     edgehash.show(plan)
     with tempfile.TemporaryDirectory() as folder:
@@ -36,29 +36,17 @@ def compare(base, queries, budget):
     ]
 
 
-def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--sets", nargs="+", default=FOUR_SETS)
-    parser.add_argument("--budgets", nargs="+", choices=BUDGETS, default=["4 MB"])
-    options = parser.parse_args()
+def run(bench):
     edgehash.plan(np.random.default_rng(0).normal(size=(500, 16)), device="ios-extension")  # compiles
-    rows = [
-        [name, budget, *compare(*load(options.data, name), BUDGETS[budget])]
-        for name in options.sets
-        for budget in options.budgets
-    ]
+    rows = [[name, *compare(*bench.load(name))] for name in FOUR_SETS]
     header = [
         "Data",
-        "Budget",
         "Choice",
         "Bytes built",
         "Error",
         "Recall planned",
         "Recall built",
         "Plan CPU",
+        "÷ train + export",
     ]
-    table("plan", [*header, "÷ train + export"], rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("plan", header, rows)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from benchmarks.common import arguments, table
 from edgehash.hashing.pairwise.energies import cut_weights, hamming_matrix, loss
 from edgehash.hashing.pairwise.matrices import complete_pairs
 from edgehash.hashing.pairwise.starts import relaxed_codes
@@ -83,7 +82,7 @@ def energies(truth, target, p, rng):
     return [mean_loss(target, codes, p) for codes in found]
 
 
-def main(publish):
+def run(bench):
     rng, settings, results = np.random.default_rng(0), [], {"SSD": [], "L1": []}
     for setting, truth, target in draws():
         settings.append(setting)
@@ -97,14 +96,10 @@ def main(publish):
             counts = (f"{np.sum(difference <= 1e-9)}/{DRAWS}" for difference in (gap, lead))
             summary.append((name, method, f"{column.mean():.3f}", f"{gap.mean():z.3f}", *counts))
     header = "Loss", "Codes", "Mean loss", "Gap to planted", "At or below planted", "At or below single flips"
-    table("planted", header, summary, publish=publish)
+    bench.table("planted", header, summary)
     header = "Rows", "Bits", "Noise", *(f"{name}: {method}" for name in results for method in METHODS[:4])
     rows = [
         (*draw, *(f"{energy:.3f}" for energy in ssd[:4] + l1[:4]))
         for draw, ssd, l1 in sorted(zip(settings, *results.values(), strict=True))
     ]
-    table("planted-draws", header, rows, publish=publish)
-
-
-if __name__ == "__main__":
-    main(arguments(__doc__, needs_data=False).parse_args().publish)
+    bench.table("planted-draws", header, rows)

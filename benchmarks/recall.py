@@ -8,17 +8,13 @@ import matplotlib.pyplot as plt
 
 import edgehash
 from benchmarks.common import (
-    DOCS,
     FOUR_SETS,
-    arguments,
     cpu_timed,
     geometric_mean,
-    load,
     recall,
-    table,
     true_neighbors,
 )
-from benchmarks.peers import PEERS, SIZES, cached, peer_results
+from benchmarks.peers import PEERS, SIZES, on_one_thread, peer_results
 from device_sim.files import folder_bytes
 
 OURS = "edgehash"
@@ -44,20 +40,20 @@ def measure(train, base, queries):
     }
 
 
-def our_results(data, cache):
-    def run(name, size):
-        base, queries = load(data, name)
+def our_results(bench):
+    def cell(name, size):
+        base, queries = bench.load(name)
         measure(partial(edgehash.train, base[:500, :32]), base[:500, :32], queries[:5, :32])  # compiles
         return measure(partial(edgehash.train, base, bits=8 * size, threads=1), base, queries)
 
     return {
-        (OURS, name, size): cached(cache, OURS, name, size, partial(run, name, size))
+        (OURS, name, size): on_one_thread(bench.ours, OURS, name, size, partial(cell, name, size))
         for size in SIZES
         for name in FOUR_SETS
     }
 
 
-def print_tables(results, publish):
+def print_tables(bench, results):
     for title, figure, text in (
         ("recall-per-byte", "recall", "{:.3f}".format),
         ("recall-in-100", "recall_in_100", "{:.3f}".format),
@@ -75,16 +71,16 @@ def print_tables(results, publish):
                     for cells in sets
                 ]
                 rows.append(["**geometric mean**", size, *means])
-        table(title, ["Data", "Bytes", *SYSTEMS], rows, publish=publish)
+        bench.table(title, ["Data", "Bytes", *SYSTEMS], rows)
 
     rows = []
     for name in FOUR_SETS:
         ours, theirs = (results[system, name, 16]["cpu_seconds"] for system in (OURS, "RQ"))
         rows.append([name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"])
-    table("build-seconds", ["Data", "Train + export", "RQ train + add", "Ratio"], rows, publish=publish)
+    bench.table("build-seconds", ["Data", "Train + export", "RQ train + add", "Ratio"], rows)
 
 
-def draw(results, file):
+def draw(results):
     figure, panels = plt.subplots(1, len(FOUR_SETS), figsize=(11, 3.6), sharey=True, layout="constrained")
     for panel, name in zip(panels, FOUR_SETS, strict=True):
         for system, colour in zip(SYSTEMS, COLOURS, strict=True):
@@ -98,16 +94,12 @@ def draw(results, file):
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("recall@10")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False)
-    figure.savefig(file, dpi=130)
+    return figure
 
 
-if __name__ == "__main__":
-    parser = arguments(__doc__)
-    parser.add_argument("--cache", type=Path, required=True, help="the folder that keeps the results")
-    options = parser.parse_args()
-    results = our_results(options.data, options.cache) | peer_results(options.data, options.cache)
+def run(bench):
+    results = our_results(bench) | peer_results(bench)
     if oversized := [key for key, cell in results.items() if cell["item_bytes"] > key[2]]:
         raise SystemExit(f"more bytes an item than allowed: {oversized}")
-    print_tables(results, options.publish)
-    if options.publish:
-        draw(results, DOCS / "img" / "recall.png")
+    print_tables(bench, results)
+    bench.plot("recall", draw(results), dpi=130)

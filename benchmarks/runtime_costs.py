@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import edgehash
-from benchmarks.common import DOCS, arguments, load, table
+from benchmarks.common import ROOT
 from device_sim import abi
 from device_sim.runtime import address
 from device_sim.snapshot import Snapshot
@@ -42,7 +42,7 @@ def neon_rows(folder, base, queries):
     runtime, program, source = (
         folder / "android-arm64",
         folder / "search",
-        DOCS.parent / "examples/c/search.c",
+        ROOT / "examples/c/search.c",
     )
     build = ["aarch64-linux-gnu-gcc", "-static", "-I", runtime, source, runtime / "edgehash.o", "-o", program]
     subprocess.run(build, check=True)
@@ -91,17 +91,10 @@ def size_rows(folder):
         yield f"`{target}`", ", ".join(f"{file.name} {file.stat().st_size / 1000:.0f}" for file in files)
 
 
-def main():
-    options = arguments(__doc__).parse_args()
-    base, queries = load(options.data, "sift")
+def run(bench):
+    base, queries = bench.load("sift")
     with tempfile.TemporaryDirectory() as name:
-        folder, publish = Path(name), options.publish
-        table("runtime-sizes", ["target", "KB"], list(size_rows(folder)), publish=publish)
-        table(
-            "runtime-neon", ["bits", "Hamming", "weighted"], neon_rows(folder, base, queries), publish=publish
-        )
-        table("runtime-memory", ["", "KB"], memory_rows(million(folder, base), base), publish=publish)
-
-
-if __name__ == "__main__":
-    main()
+        folder = Path(name)
+        bench.table("runtime-sizes", ["target", "KB"], list(size_rows(folder)))
+        bench.table("runtime-neon", ["bits", "Hamming", "weighted"], neon_rows(folder, base, queries))
+        bench.table("runtime-memory", ["", "KB"], memory_rows(million(folder, base), base))

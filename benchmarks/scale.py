@@ -1,33 +1,33 @@
 """A million and ten million patches: export's time and memory, query time, and the simulator's verdicts."""
 
 import json
-import os
 import subprocess
 import sys
 
 import edgehash
 from benchmarks import million
-from benchmarks.common import one_by_one, race, recall, table, timed
-from benchmarks.patches import patch_file, patch_queries
+from benchmarks.common import one_by_one, race, recall, timed
+from benchmarks.patches import patch_queries
+
+# The process reports its own peak: the one that `wait` gives may be its parent's.
+MEASURED = "from device_sim import limits; from edgehash import cli; cli.main(); print(limits.usage().peak)"
 
 
-def export(work, count):
+def export(bench, count):
     """(bundle, seconds, peak resident bytes), through the command line."""
-    folder = work / f"scale-{count}"
-    command = ["export", million.model(work), patch_file(work, count), "-o", folder, "--overwrite"]
-    million.truth(work, count)  # also brings the file into the page cache
-    child = subprocess.Popen([sys.executable, "-m", "edgehash", *command], stdout=subprocess.DEVNULL)
-    (_, status, usage), seconds = timed(lambda: os.wait4(child.pid, 0))
-    assert status == 0
-    return folder, seconds, 1024 * usage.ru_maxrss
+    folder = bench.ours / f"scale-{count}"
+    command = ["export", million.model(bench), million.vector_file(bench, count), "-o", folder, "--overwrite"]
+    million.truth(bench, count)  # also brings the file into the page cache
+    printed, seconds = timed(lambda: subprocess.check_output([sys.executable, "-c", MEASURED, *command]))
+    return folder, seconds, int(printed.split()[-1])
 
 
-def growth(work, queries):
+def growth(bench, queries):
     counts = million.MILLION, 10 * million.MILLION
-    folders, seconds, peaks = zip(*(export(work, count) for count in counts), strict=True)
+    folders, seconds, peaks = zip(*(export(bench, count) for count in counts), strict=True)
     indexes, truths = (
         [edgehash.Index(folder, threads=1) for folder in folders],
-        [million.truth(work, count)[:, :10] for count in counts],
+        [million.truth(bench, count)[:, :10] for count in counts],
     )
     times = race(*(one_by_one(index.search, queries) for index in indexes)) / len(queries)
 
@@ -52,9 +52,9 @@ def growth(work, queries):
     ]
 
 
-def simulated(name, work, bundle, queries, truth, **limits):
-    report = edgehash.simulate(bundle, queries, k=truth.shape[1], results=work / "hits.jsonl", **limits)
-    found = [json.loads(line)["ids"] for line in (work / "hits.jsonl").read_text().splitlines()]
+def simulated(name, bench, bundle, queries, truth, **limits):
+    report = edgehash.simulate(bundle, queries, k=truth.shape[1], results=bench.ours / "hits.jsonl", **limits)
+    found = [json.loads(line)["ids"] for line in (bench.ours / "hits.jsonl").read_text().splitlines()]
     measured = {check.name: check.measured for check in report.checks}
     return [
         name,
@@ -65,32 +65,22 @@ def simulated(name, work, bundle, queries, truth, **limits):
     ]
 
 
-def main():
-    options = million.work_arguments(__doc__).parse_args()
-    work, queries = options.work, patch_queries()
-    largest, rows = growth(work, queries)
-    table("scale", ["", "1M", "10M", "Growth"], rows, publish=options.publish)
-    reranking, truth = million.bundle(work, rerank=True), million.truth(work, 10 * million.MILLION)[:, :10]
+def run(bench):
+    queries = patch_queries()
+    largest, rows = growth(bench, queries)
+    bench.table("scale", ["", "1M", "10M", "Growth"], rows)
+    reranking, truth = million.bundle(bench, rerank=True), million.truth(bench, 10 * million.MILLION)[:, :10]
     rows = [
         simulated(
-            "1M, reranked, top 100, 10 MB", work, reranking, queries, million.truth(work), memory="10MB"
+            "1M, reranked, top 100, 10 MB", bench, reranking, queries, million.truth(bench), memory="10MB"
         ),
         simulated(
             "10M, top 10, `ios-extension` (24 MB; times are estimates)",
-            work,
+            bench,
             largest,
             queries,
             truth,
             device="ios-extension",
         ),
     ]
-    table(
-        "scale-simulated",
-        ["", "Verdict", "Recall", "Memory", "Bundle", "p50", "Cold start"],
-        rows,
-        publish=options.publish,
-    )
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("scale-simulated", ["", "Verdict", "Recall", "Memory", "Bundle", "p50", "Cold start"], rows)

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 import edgehash
-from benchmarks.common import arguments, load, table
 from device_sim.index import Index
 from edgehash import host
 
@@ -46,9 +45,8 @@ def milliseconds(folder, model, items, queries):
     return [f"{figure:.2f}" for figure in (search, native, add)]
 
 
-def main():
-    options = arguments(__doc__).parse_args()
-    base, queries = load(options.data, "sift")
+def run(bench):
+    base, queries = bench.load("sift")
     # Noise keeps the copies apart.
     million = np.resize(base, (1_000_000, base.shape[1]))
     million += np.random.default_rng(0).standard_normal(million.shape, np.float32) * (base.std() / 4)
@@ -68,8 +66,4 @@ def main():
         "native search, ms",
         "WebAssembly encoding, ms an item",
     ]
-    table("wasm-speed", header, rows, publish=options.publish)
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("wasm-speed", header, rows)

@@ -3,14 +3,13 @@
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import cache, partial
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.common import FOUR_SETS, arguments, geometric_mean, load, table
-from benchmarks.peers import cached
-from benchmarks.recall import OURS, measure
+from benchmarks.common import FOUR_SETS, geometric_mean
+from benchmarks.peers import on_one_thread
+from benchmarks.recall import measure
 from edgehash.hashing import retrieval
 from edgehash.hashing.itq import itq
 from edgehash.hashing.sample import draw_sample
@@ -26,27 +25,24 @@ def itq_start(sample, bits, rng, pool, effort):
 
 
 VARIANTS = {
-    OURS: nullcontext(),  # the same run as in benchmarks.recall, and the same file in the cache
+    "Every stage": nullcontext(),
     "From ITQ, without the flow stage": patch.object(retrieval, "train_neighbors", itq_start),
     "Without regions": patch.object(train, "REGION_GAIN", 1),
     "Without steering": patch.object(train._Trainer, "steered", lambda self, codebook: codebook),
     "Without tuning": patch.object(trial.Trial, "tuned", lambda self, scorer, rng: scorer),
 }
 
-if __name__ == "__main__":
-    parser = arguments(__doc__)
-    parser.add_argument("--cache", type=Path, required=True, help="the folder that keeps the results")
-    options = parser.parse_args()
 
+def run(bench):
     with workers(1) as pool:
 
         @cache
         def prepared(name):
-            base, queries = load(options.data, name)
+            base, queries = bench.load(name)
             rng = np.random.default_rng(0)
             return base, queries, draw_sample(base, "euclidean", None, rng, pool), rng
 
-        def run(name, variant):
+        def cell(name, variant):
             base, queries, sample, rng = prepared(name)
             with VARIANTS[variant]:
                 trained = retrieval.train_retrieval(sample, BITS, "weighted", deepcopy(rng), pool)
@@ -54,10 +50,9 @@ if __name__ == "__main__":
 
         rows = []
         for variant in VARIANTS:
-            cells = [
-                cached(options.cache, variant, name, BITS // 8, partial(run, name, variant))
+            recalls = [
+                on_one_thread(bench.ours, variant, name, BITS // 8, partial(cell, name, variant))["recall"]
                 for name in FOUR_SETS
             ]
-            recalls = [cell["recall"] for cell in cells]
             rows.append([variant, *(f"{value:.3f}" for value in (*recalls, geometric_mean(recalls)))])
-    table("weighted-ablation", ["Training", *FOUR_SETS, "Geometric mean"], rows, publish=options.publish)
+    bench.table("weighted-ablation", ["Training", *FOUR_SETS, "Geometric mean"], rows)

@@ -4,17 +4,17 @@ import faiss
 
 import edgehash
 from benchmarks import million
-from benchmarks.common import hold_to_avx2, one_by_one, race, table
+from benchmarks.common import one_by_one, race
 from benchmarks.patches import patch_queries
 
 PEERS = {"FAISS PQ FastScan": "PQ32x4fs", "FAISS OPQ + PQ": "OPQ16,PQ16np"}
 BATCH, SINGLES = 200, 50
 
 
-def peer(work, recipe):
-    path = work / f"{recipe}.faiss"
+def peer(bench, recipe):
+    path = bench.folder("peers") / f"{recipe}.faiss"
     if not path.exists():
-        base = million.vectors(work)
+        base = million.vectors(bench)
         index = faiss.index_factory(base.shape[1], recipe)
         index.train(base[:10_000])  # only its speed is measured here
         index.add(base)
@@ -22,12 +22,12 @@ def peer(work, recipe):
     return faiss.read_index(str(path))
 
 
-def seconds_a_query(work):
+def seconds_a_query(bench):
     """{system: (single, batched)}."""
     queries = patch_queries(BATCH)
-    systems = {"edgehash": edgehash.Index(million.bundle(work, partitions=0), threads=1)}
-    systems |= {name: peer(work, recipe) for name, recipe in PEERS.items()}
-    systems["edgehash with partitions, the default here"] = edgehash.Index(million.bundle(work), threads=1)
+    systems = {"edgehash": edgehash.Index(million.bundle(bench, partitions=0), threads=1)}
+    systems |= {name: peer(bench, recipe) for name, recipe in PEERS.items()}
+    systems["edgehash with partitions, the default here"] = edgehash.Index(million.bundle(bench), threads=1)
     faiss.omp_set_num_threads(1)
     searches = [lambda rows, index=index: index.search(rows, 10) for index in systems.values()]
     single = race(*(one_by_one(search, queries[:SINGLES, None]) for search in searches), rounds=7) / SINGLES
@@ -35,13 +35,8 @@ def seconds_a_query(work):
     return dict(zip(systems, zip(single, batched, strict=True), strict=True))
 
 
-def main():
-    parser = million.work_arguments(__doc__)
-    parser.add_argument("--avx2", action="store_true")
-    options = parser.parse_args()
-    if options.avx2:
-        hold_to_avx2()
-    results = seconds_a_query(options.work)
+def run(bench):
+    results = seconds_a_query(bench)
     rows = [
         [name]
         + [
@@ -50,10 +45,4 @@ def main():
         ]
         for name, seconds in results.items()
     ]
-    table(
-        "weighted-speed" + "-avx2" * options.avx2, ["", "Single", "In a batch"], rows, publish=options.publish
-    )
-
-
-if __name__ == "__main__":
-    main()
+    bench.table("weighted-speed", ["", "Single", "In a batch"], rows)

@@ -3,7 +3,7 @@
 import re
 import shlex
 import signal
-from importlib.util import find_spec
+from importlib import import_module
 from pathlib import Path
 
 import h5py
@@ -15,6 +15,7 @@ from scipy.sparse import csr_array, save_npz
 from scipy.spatial.distance import cdist
 from typer.main import get_command
 
+import benchmarks
 import edgehash
 from edgehash.cli import BROKEN_BUDGET, main
 from edgehash.cli.commands import app
@@ -22,6 +23,7 @@ from edgehash.cli.commands import app
 ROOT = Path(__file__).parent.parent
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "".join(page.read_text("utf-8") for page in PAGES)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 # A command, or a Python block, that holds one of these is not run.
@@ -30,7 +32,7 @@ NOT_RUN = {
     "apt install": "an install",
     "uv run": "an install; .ci/run does the same",
     "xcodebuild": "needs Xcode",
-    "python -m benchmarks.": "takes minutes, and outside data",
+    "python -m benchmarks": "takes minutes, and outside data",
     "SentenceTransformer": "downloads a model",
     "edgehash runtime": "compiles for many seconds; tests/runtime builds and runs its output",
 }
@@ -144,14 +146,39 @@ def test_examples_use_only_the_public_names(page):
     assert set(re.findall(r"\bedgehash\.(\w+)\(", page.read_text("utf-8"))) <= set(edgehash.__all__)
 
 
-@each_page
-def test_named_benchmarks_exist(page):
-    for name in re.findall(r"python -m benchmarks\.([a-z_]+)", page.read_text("utf-8")):
-        assert find_spec(f"benchmarks.{name}"), name
+def test_the_manual_names_every_benchmark_and_no_other():
+    named = re.findall(r"python -m benchmarks DATA WORK (\w+)", MANUAL)
+    assert set(named) == set(benchmarks.NAMES)
+    assert all(callable(import_module(f"benchmarks.{name}").run) for name in named)
+
+
+def test_every_table_and_plot_stands_once_and_has_a_benchmark():
+    source = "".join(file.read_text("utf-8") for file in (ROOT / "benchmarks").rglob("*.py"))
+    tables = re.findall(r"<!-- ([a-z\d-]+) -->", MANUAL)
+    plots = [file.stem for file in (ROOT / "docs" / "img").iterdir() if file.stem != "web-example"]
+    assert len(tables) == len(set(tables)) > 0
+    made = set(re.findall(r'"(?:reproduction-)?([a-z\d-]+)"', source))
+    assert {name.removeprefix("reproduction-") for name in tables + plots} <= made
+
+
+def public_names(subject):
+    return {name for name in dir(subject) if not name.startswith("_")}
+
+
+def test_the_reference_lists_exactly_the_public_names(bundle):
+    functions, methods = (ROOT / "docs" / "python.md").read_text("utf-8").split("## Index")
+
+    def listed(text):
+        return {
+            name for row in re.findall(r"^\| (`.*?) \|", text, re.M) for name in re.findall(r"`(\w+)", row)
+        }
+
+    assert listed(functions) == public_names(edgehash)
+    assert listed(methods) == public_names(edgehash.Index(bundle))
 
 
 def test_every_option_is_in_the_manual():
-    manual = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", "".join(page.read_text("utf-8") for page in PAGES)))
+    manual = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", MANUAL))
     options = [option for command in get_command(app).commands.values() for option in command.params]
     assert not [
         option.opts for option in options if option.opts[0][0] == "-" and manual.isdisjoint(option.opts)

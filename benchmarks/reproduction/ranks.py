@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from benchmarks.common import table
 from benchmarks.planted import draws, mean_loss
 from benchmarks.reproduction.methods import HAMMING, PAPER_OBJECTIVES, fit
 from edgehash import FlowHasher
@@ -30,7 +29,7 @@ def run(study):
         for (method, values), rank in zip(found.items(), ranks, strict=True)
     ]
     header = [f"{loss}: {figure}" for loss in ("SSD", "l1") for figure in ("mean", "mean rank", "first")]
-    table("reproduction-ranks", ("Method", *header), rows, publish=study.publish)
+    study.bench.table("reproduction-ranks", ("Method", *header), rows)
 
 
 def _summary(values, ranks):

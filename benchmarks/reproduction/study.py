@@ -1,15 +1,11 @@
 """What the experiments share: their data, remembered scores, and one look for the tables and plots."""
 
-import json
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
-from benchmarks.common import DOCS, table
+from benchmarks.bench import Bench, remembered
 from benchmarks.reproduction.methods import EXACT, EXACT_ANGLES
 
 SETS = {"Nursery": "nursery", "MNIST": "mnist", "CIFAR-10": "cifar10-hog", "CIFAR-100": "cifar100-hog"}
@@ -41,28 +37,20 @@ THIN = {
 
 @dataclass(frozen=True)
 class Study:
-    data: Path
-    publish: bool
-    cache: Path | None
+    bench: Bench
 
     def labelled(self, name):
         """(vectors, labels), in the file's order, which is random."""
-        with np.load(self.data / f"{name}.npz") as arrays:
-            return arrays["base"].astype(np.float32), arrays["base_labels"]
+        return self.bench.load(name)[0], self.bench.labels(name)[0]
 
     def scores(self, name, measure, methods, settings, *inputs):
         """{method: array of `measure(method, setting, *inputs)` for each setting}."""
-        found = {}
-        for method in methods:
-            file = self.cache and self.cache / f"{method}.json"
-            known = json.loads(file.read_text()) if file and file.exists() else {}
-            if name not in known:
-                known[name] = [measure(method, setting, *inputs) for setting in settings]
-                if file:
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_text(json.dumps(known))
-            found[method] = np.array(known[name], float)
-        return found
+
+        def curve(method):
+            file = self.bench.ours / f"{name}, {method}.json"
+            return remembered(file, lambda: [measure(method, setting, *inputs) for setting in settings])
+
+        return {method: np.array(curve(method), float) for method in methods}
 
     def table(self, name, columns, form=".1%"):
         """`columns` is {heading: {method: figure}}. The best codes of each column are bold."""
@@ -74,13 +62,11 @@ class Study:
 
         methods = next(iter(columns.values()))
         rows = [(method, *(cell(column, method) for column in columns.values())) for method in methods]
-        table(f"reproduction-{name}", ("Method", *columns), rows, publish=self.publish)
+        self.bench.table(f"reproduction-{name}", ("Method", *columns), rows)
 
     def plot(self, name, rows, *, sharey=False):
         """`rows` is a list of (x label, x values, y label, {panel title: {method: y values}})."""
-        if not self.publish:
-            return
-        figure = Figure(figsize=(11, 0.7 + 3.1 * len(rows)), dpi=90, layout="constrained")
+        figure = Figure(figsize=(11, 0.7 + 3.1 * len(rows)), layout="constrained")
         grid = figure.subplots(len(rows), len(rows[0][-1]), squeeze=False, sharey=sharey)
         for panels, (x_label, xs, y_label, titled) in zip(grid, rows, strict=True):
             for panel, (title, curves) in zip(panels, titled.items(), strict=True):
@@ -99,11 +85,7 @@ class Study:
             columnspacing=1,
             handlelength=1.6,
         )
-        pixels = FigureCanvasAgg(figure).print_to_buffer()
-        picture = Image.frombytes("RGBA", pixels[1], pixels[0]).convert("RGB")
-        picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            DOCS / "img" / f"reproduction-{name}.png", optimize=True
-        )
+        self.bench.plot(f"reproduction-{name}", figure, dpi=90)
 
 
 def each(curves, summary):
