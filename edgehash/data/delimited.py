@@ -5,7 +5,7 @@ The first lines settle the delimiter, the decimal mark and the header. What they
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -17,13 +17,20 @@ from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, is_number
 from edgehash.data.frames import refuse_repeats
 from edgehash.data.records import read_one_column
-from edgehash.data.sources import CHUNK_VALUES, Chunk, Records, blaming, open_stream, suffix_of
+from edgehash.data.sources import (
+    CHUNK_VALUES,
+    FOOT_ROWS,
+    Chunk,
+    Records,
+    Row,
+    blaming,
+    open_stream,
+    suffix_of,
+)
 
 DELIMITERS = "\t;,| "  # in order of preference among equals
 SAMPLE_LINES = 40
 WIDEST_CELL = 1 << 24
-
-Row = tuple[int, list[str]]  # its line, and its cells
 
 
 def delimited(path: Path, resources: ExitStack, *, is_named: bool = True) -> Records:
@@ -51,6 +58,7 @@ def delimited(path: Path, resources: ExitStack, *, is_named: bool = True) -> Rec
     body = chain(sample, rows)
     positions = {name: position for position, name in enumerate(names)}
     row_size = max([width, *(_numbers(cells) for _, cells in sample[:1])])
+    foot: deque[Row] = deque(maxlen=FOOT_ROWS)
 
     def column(columns: list[tuple[str, ...]], name: str) -> tuple[str, ...]:
         return columns[positions[name]] if columns else ()
@@ -58,13 +66,14 @@ def delimited(path: Path, resources: ExitStack, *, is_named: bool = True) -> Rec
     def chunks() -> Iterator[Chunk]:
         size = 1 + CHUNK_VALUES // row_size
         while True:
-            part = list(islice(body, size))
-            columns = list(zip(*(_fitted(row, width) for row in part), strict=True))
+            part = [(line, _fitted(line, cells, width)) for line, cells in islice(body, size)]
+            foot.extend(part)
+            columns = list(zip(*(cells for _, cells in part), strict=True))
             yield Chunk(partial(column, columns), [line for line, _ in part])
             if len(part) < size:
                 return
 
-    return Records(names, chunks(), "line", _decimal_mark(sample, delimiter))
+    return Records(names, chunks(), "line", _decimal_mark(sample, delimiter), foot=foot)
 
 
 def read_cells(path: Path, name: str | None, role: str, rows: int | None) -> Untyped:
@@ -193,8 +202,7 @@ def _decimal_mark(rows: list[Row], delimiter: str) -> str:
     return ","
 
 
-def _fitted(row: Row, width: int) -> list[str]:
-    line, cells = row
+def _fitted(line: int, cells: list[str], width: int) -> list[str]:
     if len(cells) == width:
         return cells
     if len(cells) > width and not any(map(str.strip, cells[width:])):

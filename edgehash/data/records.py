@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from device_sim.columns import Untyped
 from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, to_numbers
 from edgehash.data.sources import Chunk, Records, listing, note
+from edgehash.data.totals import count_totals
 from edgehash.data.vectors import spool
 from edgehash.progress import task
 
@@ -32,7 +33,8 @@ def read_records(
     names = _features(records, first, others) if column is None else _named(records.names, column, others)
     parts: dict[str, list[Any]] = {name: [] for name in others}
     vectors = spool(_blocks(records, first, names, parts, np.float32))
-    return vectors, {name: _joined(records, parts[name]) for name in others}
+    rows = len(vectors) - count_totals(records, names, vectors)
+    return vectors[:rows], {name: _joined(records, parts[name], rows) for name in others}
 
 
 def read_numbers(records: Records, column: str | None) -> NDArray[np.float64]:
@@ -90,11 +92,11 @@ def _blocks(
             )
 
 
-def _joined(records: Records, parts: list[Any]) -> Any:
+def _joined(records: Records, parts: list[Any], rows: int | None = None) -> Any:
     if all(isinstance(part, np.ndarray) and part.dtype == parts[0].dtype for part in parts):
-        return np.concatenate(parts)
+        return np.concatenate(parts)[:rows]
     cells = chain.from_iterable(part.tolist() if isinstance(part, np.ndarray) else part for part in parts)
-    return Untyped(cells) if records.decimal_mark else list(cells)
+    return (Untyped if records.decimal_mark else list)(islice(cells, rows))
 
 
 def _holds(records: Records, chunk: Chunk, name: str) -> tuple[int, bool]:
@@ -127,7 +129,7 @@ def _named(names: list[str], column: str | Sequence[str], others: set[str]) -> l
         if not matches:
             raise InputError(f"there is no column {part!r}; it has {listing(names)}")
         chosen += matches
-    return chosen
+    return list(dict.fromkeys(chosen))
 
 
 def _features(records: Records, first: Chunk, others: set[str]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import IO, Any
 from device_sim.errors import InputError
 
 CHUNK_VALUES = 1 << 18  # numbers held as Python objects at one time
+FOOT_ROWS = 12  # kept from the end of a text table, to look for totals among them
 
 # Suffix -> "module.function" in this package. A reader's module is imported only when it is needed.
 READERS = {
@@ -36,6 +37,8 @@ READERS = {
     }.items()
     for suffix in suffixes.split()
 }
+
+Row = tuple[int, list[Any]]  # its line, and its cells
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Records:
     index: list[str] = field(default_factory=list)  # the columns that pandas calls its index
     ids: str | None = None  # the column that the format itself defines as ids
     vectors: str | None = None  # and as vectors
+    foot: Sequence[Row] = ()  # a text table's last rows, once its chunks have been read
 
 
 Contents = Mapping[str, Stored] | Records

@@ -1,6 +1,7 @@
 """word2vec, fastText and GloVe files: a word and then its numbers, under an optional `count dimensions`."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain, islice
@@ -13,7 +14,7 @@ from device_sim.errors import InputError
 from edgehash.data.arrays import big_ann
 from edgehash.data.cells import is_number
 from edgehash.data.delimited import delimited
-from edgehash.data.sources import CHUNK_VALUES, Chunk, Contents, Records, open_stream
+from edgehash.data.sources import CHUNK_VALUES, FOOT_ROWS, Chunk, Contents, Records, Row, open_stream
 
 HEADER = re.compile(r"\s*(\d+)[ \t]+(\d+)\s*")
 SPACES = re.compile(r"[ \t]+")  # not \s: other kinds of space occur inside words
@@ -70,9 +71,12 @@ def _binary_entries(stream: IO[bytes], dimensions: int) -> Iterator[Entry]:
 
 
 def _records(entries: Iterator[Entry], dimensions: int, count: int | None, unit: str) -> Records:
+    foot: deque[Row] = deque(maxlen=FOOT_ROWS if count is None else 0)  # no spreadsheet writes a count
+
     def chunks() -> Iterator[Chunk]:
         found = 0
         while part := list(islice(entries, 1 + CHUNK_VALUES // dimensions)):
+            foot.extend((number, cells) for number, *cells in part[-FOOT_ROWS:])
             numbers, words, vectors = zip(*part, strict=True)
             columns: Mapping[str, Any] = {"word": words, "vector": vectors}
             yield Chunk(columns.__getitem__, numbers)
@@ -82,4 +86,4 @@ def _records(entries: Iterator[Entry], dimensions: int, count: int | None, unit:
 
     if not 0 < dimensions <= CHUNK_VALUES or count == 0:
         raise InputError(f"the first line promises {count} words of {dimensions} numbers")
-    return Records(["word", "vector"], chunks(), unit, ids="word", vectors="vector")
+    return Records(["word", "vector"], chunks(), unit, ids="word", vectors="vector", foot=foot)
