@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from device_sim.columns import Untyped
 from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, to_numbers
+from edgehash.data.names import are_made_up, in_order, shares_names, spellings
 from edgehash.data.sources import Chunk, Records, listing, note
 from edgehash.data.totals import count_totals
 from edgehash.data.vectors import spool
@@ -26,15 +27,17 @@ SAMPLE_ROWS = 32  # cells looked at to tell what a column holds
 
 
 def read_records(
-    records: Records, column: str | Sequence[str] | None, others: set[str]
-) -> tuple[NDArray[np.float32], dict[str, Any]]:
-    """The vectors, and the columns named in `others`."""
+    records: Records, column: str | Sequence[str] | None, others: set[str], features: Sequence[str]
+) -> tuple[NDArray[np.float32], tuple[str, ...], dict[str, Any]]:
+    """The vectors, the names of their columns if they have any, and the columns named in `others`."""
     first = next(records.chunks)
-    names = _features(records, first, others) if column is None else _named(records.names, column, others)
+    names = _chosen(records, first, column, others, features)
     parts: dict[str, list[Any]] = {name: [] for name in others}
     vectors = spool(_blocks(records, first, names, parts, np.float32))
     rows = len(vectors) - count_totals(records, names, vectors)
-    return vectors[:rows], {name: _joined(records, parts[name], rows) for name in others}
+    columns = {name: _joined(records, parts[name], rows) for name in others}
+    is_named = len(names) > 1 and not are_made_up(names, records.names)
+    return vectors[:rows], tuple(names) if is_named else (), columns
 
 
 def read_numbers(records: Records, column: str | None) -> NDArray[np.float64]:
@@ -111,12 +114,40 @@ def _holds(records: Records, chunk: Chunk, name: str) -> tuple[int, bool]:
     return lists[0] if 2 * len(lists) >= len(found) > 0 else (int((1, False) in found), False)
 
 
+def _chosen(
+    records: Records,
+    first: Chunk,
+    column: str | Sequence[str] | None,
+    others: set[str],
+    features: Sequence[str],
+) -> list[str]:
+    """The columns that hold the vectors: a model's `features` by name where that can be done."""
+    if column is not None:
+        names = _named(records.names, column, others)
+        if len(spellings(features, names)) < len(features) and names == _parts(records.names, column):
+            return names  # spelled out one by one, so they are meant to stand in for the model's
+        is_by_name = shares_names(features, names) and not are_made_up(names, records.names)
+        return in_order(features, records.names) if is_by_name else names
+    if shares_names(features, records.names):
+        held = {name: _holds(records, first, name) for name in records.names if name not in others}
+        numeric = [name for name, (size, _) in held.items() if size and not ID_NAME.fullmatch(name)]
+        is_complete = len(spellings(features, records.names)) == len(features)
+        has_lists = any(is_list for _, is_list in held.values())
+        if is_complete or not (has_lists or are_made_up(numeric, records.names)):
+            return in_order(features, records.names)
+    return _features(records, first, others)
+
+
+def _parts(names: list[str], column: str | Sequence[str]) -> list[str]:
+    if isinstance(column, str):
+        return [column] if column in names else column.split(",")
+    return list(map(str, column))
+
+
 def _named(names: list[str], column: str | Sequence[str], others: set[str]) -> list[str]:
     """Names, patterns such as `dim_*` and ranges such as `x1..x64`, in a list or joined by commas."""
-    if isinstance(column, str):
-        column = [column] if column in names else column.split(",")
     chosen = []
-    for part in map(str, column):
+    for part in _parts(names, column):
         start, _, end = part.partition("..")
         if part in names:
             matches = [part]

@@ -1,7 +1,7 @@
 """The front door: any source to vectors, with the columns that go with them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from device_sim.columns import Column, Ids, Untyped, as_column, as_groups, as_payloads
 from device_sim.errors import InputError
 from edgehash.data.columns import as_labels, table_ids
+from edgehash.data.names import in_order, shares_names
 from edgehash.data.sources import (
     Contents,
     Records,
@@ -21,7 +22,7 @@ from edgehash.data.sources import (
     opened,
     suffix_of,
 )
-from edgehash.data.vectors import Vectors, as_vectors
+from edgehash.data.vectors import Vectors, as_vectors, batches, spool
 
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "ids": table_ids,
@@ -38,6 +39,7 @@ class Table:
     labels: NDArray[Any] | None = None
     payloads: list[str] | None = None
     groups: list[str] | None = None
+    features: tuple[str, ...] = ()  # the columns that the vectors came from, if several and named
 
 
 def read_table(
@@ -48,38 +50,43 @@ def read_table(
     labels: Any = None,
     payloads: Any = None,
     groups: Any = None,
+    features: Sequence[str] = (),
 ) -> Table:
     """Read a path, `path:column`, array, DataFrame, Arrow table, scipy sparse matrix or `Table`.
 
     `column` names the array or columns that hold the vectors. Each other option is a column of the same
-    source, a file of its own, or a sequence.
+    source, a file of its own, or a sequence. `features` are the columns that a model was trained on: a
+    table that has them is read in that order.
     """
     given = {"ids": ids, "labels": labels, "payloads": payloads, "groups": groups}
     given = {role: value for role, value in given.items() if value is not None}
     if is_path(source):
         path, name = locate(source)
         with opened(path) as contents:
-            vectors, found = _split(contents, name or column, given)
+            table = _split(contents, name or column, given, features)
     elif isinstance(source, Table):
-        vectors = source.vectors
-        found = {role: getattr(source, role) for role in CONVERTERS if role not in given}
+        cleared: dict[str, Any] = dict.fromkeys(given)
+        table = _reordered(replace(source, **cleared), features)
     elif hasattr(source, "columns") and (hasattr(source, "iloc") or hasattr(source, "__arrow_c_stream__")):
         from edgehash.data.frames import frame
 
-        vectors, found = _split(frame(source), column, given)
+        table = _split(frame(source), column, given, features)
     else:
-        vectors, found = _split({"": Stored((), lambda: source)}, column, given)
+        table = _split({"": Stored((), lambda: source)}, column, given, features)
 
+    rows = len(table.vectors)
     for role, value in given.items():
-        if role not in found:
-            found[role] = CONVERTERS[role](_read_column(value, role, len(vectors)))
-        if len(found[role]) != len(vectors):
-            raise InputError(f"there are {len(found[role]):,} {role} for {len(vectors):,} vectors")
-    return Table(vectors, **found)
+        if getattr(table, role) is None:
+            table = replace(table, **{role: CONVERTERS[role](_read_column(value, role, rows))})
+        if (count := len(getattr(table, role))) != rows:
+            raise InputError(f"there are {count:,} {role} for {rows:,} vectors")
+    return table
 
 
-def read_vectors(source: Any, *, column: str | Sequence[str] | None = None) -> Vectors:
-    return read_table(source, column=column).vectors
+def read_vectors(
+    source: Any, *, column: str | Sequence[str] | None = None, features: Sequence[str] = ()
+) -> Vectors:
+    return read_table(source, column=column, features=features).vectors
 
 
 def read_ids(source: Any) -> Ids:
@@ -103,7 +110,20 @@ def choose_array(arrays: Mapping[str, Stored], name: str | None, candidates: Seq
     raise InputError(f"{problem}; it holds {held}. Put the name after the file's, as in FILE:{example}")
 
 
-def _split(contents: Contents, column: Any, given: dict[str, Any]) -> tuple[Vectors, dict[str, Any]]:
+def _reordered(table: Table, features: Sequence[str]) -> Table:
+    if not shares_names(features, table.features):
+        return table
+    names = tuple(in_order(features, table.features))
+    if names == table.features:
+        return table
+    if len(table.features) != table.vectors.shape[1]:
+        raise InputError(f"this Table's columns hold lists; read it again with features={list(features)}")
+    order = [table.features.index(name) for name in names]
+    blocks = batches(table.vectors) if len(table.vectors) else [table.vectors[:]]
+    return replace(table, vectors=spool(block[:, order] for block in blocks), features=names)
+
+
+def _split(contents: Contents, column: Any, given: dict[str, Any], features: Sequence[str]) -> Table:
     """The vectors, and the columns of `given` that are in the same source."""
     names = contents.names if isinstance(contents, Records) else [name for name in contents if name]
     wanted = {role: value for role, value in given.items() if isinstance(value, str) and value in names}
@@ -119,15 +139,18 @@ def _split(contents: Contents, column: Any, given: dict[str, Any]) -> tuple[Vect
 
         if contents.ids and "ids" not in given:
             wanted["ids"] = contents.ids
-        vectors, columns = read_records(contents, column or contents.vectors, set(wanted.values()))
+        vectors, used, columns = read_records(
+            contents, column or contents.vectors, set(wanted.values()), features
+        )
     else:
         if not isinstance(column, str | None):
             raise InputError(f"the vectors must be one array, not {column!r}")
         free = [name for name in contents if name not in wanted.values()]
         tables = [name for name in free if len(contents[name].shape) == 2 and contents[name].shape[1] > 1]
-        vectors = choose_array(contents, column, tables or free)
+        vectors, used = choose_array(contents, column, tables or free), ()
         columns = {name: contents[name].load() for name in wanted.values()}
-    return as_vectors(vectors), {role: CONVERTERS[role](columns[name]) for role, name in wanted.items()}
+    found = {role: CONVERTERS[role](columns[name]) for role, name in wanted.items()}
+    return Table(as_vectors(vectors), features=used, **found)
 
 
 def _read_column(source: Any, role: str, rows: int | None = None) -> Column:
