@@ -1,6 +1,5 @@
 """The reading half of `Index`: searches and look-ups."""
 
-import ctypes
 import math
 from numbers import Real
 from os import PathLike
@@ -61,16 +60,17 @@ class Reader:
         if window is not None:
             self._store.window = whole_number(as_bytes(window, "window"), "window", LARGEST)
         with self._store.reading() as snapshot:
-            self._adopt(snapshot)
+            self._learn_of(snapshot)
 
-    def _adopt(self, snapshot: Snapshot) -> None:
+    def _learn_of(self, snapshot: Snapshot) -> None:
         """Take note of a file seen for the first time: an export may replace the bundle while it is open."""
         info = snapshot.info
-        embedder = ctypes.string_at(info.embedder, info.embedder_length).decode(errors="replace") or None
+        embedder = snapshot.text(Section.EMBEDDER) or None
         if embedder and self._embedder not in (None, embedder):
             raise InputError(f"{self.path} holds vectors from {embedder!r}, not from {self._embedder!r}")
         snapshot.self_test()
         self.embedder, self.bits, self.dimensions = embedder, info.bits, info.dimensions
+        self.features = tuple(snapshot.text(Section.FEATURE_NAMES).split("\0")[:-1])
         self.metric, self.scoring = METRICS[info.metric], "weighted" if info.weighted else "hamming"
         # Without a curve, Hamming counts compare only with those of the same encoder.
         in_metric = info.weighted or snapshot.header["sections"][Section.CURVE]["count"]
@@ -89,7 +89,7 @@ class Reader:
         """What the bundle holds, as JSON-ready values."""
         with self._store.reading() as snapshot:
             if snapshot.identity != self._identity:
-                self._adopt(snapshot)
+                self._learn_of(snapshot)
             info = snapshot.info
         return {
             "format": VERSION,
@@ -150,7 +150,7 @@ class Reader:
     ) -> tuple[int, NDArray[Any], bool]:
         """Which kind of row was given, the rows, and whether it was a single one."""
         if snapshot.identity != self._identity:
-            self._adopt(snapshot)
+            self._learn_of(snapshot)
         if (vectors is None) + (codes is None) + (ids is None) != 2:
             raise InputError("give exactly one of vectors, codes and ids")
         if vectors is not None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from device_sim import abi
 from device_sim.columns import Ids, integer_ids, text_ids
 from device_sim.errors import InputError
-from device_sim.format import HEADER
+from device_sim.format import HEADER, Section
 from device_sim.parallel import in_parallel
 from device_sim.runtime import KernelError, Runtime, address, buffer, checked
 from device_sim.values import Values, from_values
@@ -40,6 +40,11 @@ class Snapshot:
 
     def call(self, function: str, *arguments: int) -> int:
         return checked(getattr(self.runtime, function)(self.handle, *arguments), self.name)
+
+    def text(self, which: Section) -> str:
+        """Of one of the model's sections, which were checked on opening."""
+        offset, count, _ = self.header["sections"][which].tolist()
+        return self.file[offset : offset + count].tobytes().decode(errors="surrogateescape")
 
     def workspace(self) -> Bytes:
         return buffer(self.call("workspace_size", 0))

@@ -44,7 +44,7 @@ class Index(device.Index):
             return vectors
         from edgehash.data import read_vectors
 
-        rows = read_vectors(vectors)
+        rows = read_vectors(vectors, features=self.features)
         return rows[:][0] if getattr(vectors, "ndim", 2) == 1 else rows
 
     def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
@@ -69,7 +69,9 @@ class Index(device.Index):
         if isinstance(vectors, str | PathLike) or hasattr(vectors, "columns") or hasattr(vectors, "vectors"):
             from edgehash.data import read_table
 
-            table = read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
+            table = read_table(
+                vectors, column=column, features=self.features, ids=ids, groups=groups, payloads=payloads
+            )
             vectors, ids, groups, payloads = table.vectors, table.ids, table.groups, table.payloads
         return super().add(vectors, ids, codes=codes, groups=groups, payloads=payloads, replace=replace)
 

@@ -140,8 +140,9 @@ def write_bundle(
                 check_model(sides[ENCODER_FILE], blueprint.encoder, vectors)
             if calibrate:
                 amendments["probes"] = calibrate(Snapshot(runtime, index))
-            if amendments:
-                amend_header(runtime, index, **amendments)
+            length, _, share, _ = blueprint.calibration.usual  # inherited items show no drift
+            sums = {"added_length": blueprint.added * length, "added_share": blueprint.added * share}
+            amend_header(runtime, index, added=blueprint.added, **sums, **amendments)
             del index
             sync(file)
         for name, content in sides.items():

@@ -20,13 +20,16 @@ from device_sim.values import to_utf8
 
 SELF_TEST_CASES = 2
 SHORTLIST = 16  # candidates that are reranked for each hit
+USUAL_FIELDS = "usual_length", "usual_length_spread", "usual_share", "usual_share_spread"
+
+Parts = dict[Any, Any]  # a header field's value under its name, and a section's array under its `Section`
 
 
 @dataclass(frozen=True)
 class Calibration:
     """What the training items were like."""
 
-    usual: tuple[float, float, float, float] = (0, 0, 0, 0)  # the header's usual_* fields, in their order
+    usual: tuple[float, float, float, float] = (0, 0, 0, 0)  # the header's USUAL_FIELDS
     curve: Floats | None = None  # for each Hamming distance, the usual distance in the metric
 
 
@@ -48,11 +51,13 @@ class Blueprint:
     calibration: Calibration = Calibration()
     embedder: str | None = None
     rerank: bool = False
+    features: tuple[str, ...] = ()  # the names of a vector's numbers, where they were a table's columns
     centres: NDArray[np.uint64] | None = None  # a code for each partition
     probes: int = 0
     residuals: Residuals | None = None
     storage_limit: int = 0
     next_id: int = 0  # ids below it are never handed out
+    added: int = 0  # items that were added to an earlier bundle, and exist nowhere else
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,14 @@ class Items:
     columns: Columns = (None, None, None)
 
 
-def _padded(array: Floats) -> Floats:
-    padding = [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % fmt.FLOAT_LANES)]
-    return np.pad(array.astype("<f4"), padding).ravel()
+def _padded(*arrays: Floats) -> Floats:
+    """End to end, with every row padded."""
+    paddings = ([(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % fmt.FLOAT_LANES)] for array in arrays)
+    return np.concatenate(list(map(np.pad, arrays, paddings)), axis=None, dtype="<f4")
+
+
+def _text(text: str) -> Bytes:
+    return np.frombuffer(to_utf8(text), np.uint8)
 
 
 def synthetic_vectors(encoder: Encoder, count: int) -> Floats:
@@ -76,7 +86,7 @@ def synthetic_vectors(encoder: Encoder, count: int) -> Floats:
     )
 
 
-def _encoder_sections(encoder: Encoder) -> dict[Section, NDArray[Any]]:
+def _encoder_parts(encoder: Encoder) -> Parts:
     steps, weights, width = [], [], encoder.dimensions
     for step in encoder.steps:
         kind = fmt.NORMALIZE
@@ -85,14 +95,18 @@ def _encoder_sections(encoder: Encoder) -> dict[Section, NDArray[Any]]:
             weights += [step.weights, step.offset]
         steps += [kind, width]
     cases = synthetic_vectors(encoder, SELF_TEST_CASES)
-    sections = {
+    parts: Parts = {
+        "metric": fmt.METRICS.index(encoder.metric),
+        "dimensions": encoder.dimensions,
+        "features": len(encoder.centre),
         Section.STEPS: np.array(steps, "<i4"),
-        Section.WEIGHTS: np.concatenate(
-            [_padded(part) for part in (*weights, encoder.centre, encoder.weights, encoder.offset)]
-        ),
+        Section.WEIGHTS: _padded(*weights, encoder.centre, encoder.weights, encoder.offset),
         Section.SELF_TEST: np.hstack([cases, encoder.project(cases)]).astype("<f4"),
     }
-    return sections | ({Section.QUANTISER: encoder.quantiser.parameters} if encoder.quantiser else {})
+    if encoder.quantiser:
+        parts |= vars(encoder.quantiser)
+        parts[Section.QUANTISER] = parts.pop("parameters")
+    return parts
 
 
 def _in_blocks(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -100,12 +114,23 @@ def _in_blocks(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return padded.reshape(-1, fmt.BLOCK, codes.shape[1]).transpose(0, 2, 1)
 
 
-def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 0) -> Bytes:
-    encoder, calibration = blueprint.encoder, blueprint.calibration
-    sections: dict[Section, NDArray[Any]] = {
-        Section.EMBEDDER: np.frombuffer(to_utf8(blueprint.embedder or ""), np.uint8)
+def _residual_parts(residuals: Residuals) -> Parts:
+    coder, rows = residuals.encoder, np.pad(residuals.values, ((0, 0), (0, -residuals.values.shape[1] % 4)))
+    assert coder.quantiser
+    scoring = dict(vars(coder.quantiser))
+    return {
+        Section.CENTRE_VECTORS: np.hstack([residuals.scales.astype("<f4")[:, None].view(np.int8), rows]),
+        Section.RESIDUAL_WEIGHTS: _padded(coder.centre, coder.weights, coder.offset),
+        Section.QUANTISER: scoring.pop("parameters"),
+        **{
+            name if name in ("rank", "regions") else f"residual_{name}": value
+            for name, value in scoring.items()
+        },
     }
-    fields: dict[str, Any] = {
+
+
+def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 0) -> Bytes:
+    parts: Parts = {
         "magic": fmt.INDEX_MAGIC,
         "version": fmt.VERSION,
         "encoder_checksum": encoder_checksum,
@@ -113,58 +138,35 @@ def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 
         "next_id": np.uint64(blueprint.next_id).view(np.int64),
         "bits": blueprint.bits,
         "shortlist": SHORTLIST if blueprint.rerank else 0,
+        **dict(zip(USUAL_FIELDS, blueprint.calibration.usual, strict=True)),
+        Section.EMBEDDER: _text(blueprint.embedder or ""),
+        Section.FEATURE_NAMES: _text("".join(f"{name}\0" for name in blueprint.features)),
     }
-    fields |= zip(
-        ("usual_length", "usual_length_spread", "usual_share", "usual_share_spread"),
-        calibration.usual,
-        strict=True,
-    )
-    if encoder:
-        sections |= _encoder_sections(encoder)
-        fields |= {
-            "metric": fmt.METRICS.index(encoder.metric),
-            "dimensions": encoder.dimensions,
-            "features": len(encoder.centre),
-        }
-        if encoder.quantiser:
-            fields |= {name: value for name, value in vars(encoder.quantiser).items() if name != "parameters"}
-    if calibration.curve is not None:
-        sections[Section.CURVE] = calibration.curve.astype("<f4")
+    if blueprint.encoder:
+        parts |= _encoder_parts(blueprint.encoder)
+    if blueprint.calibration.curve is not None:
+        parts[Section.CURVE] = blueprint.calibration.curve.astype("<f4")
     if blueprint.centres is not None:
-        sections[Section.CENTRES] = _in_blocks(blueprint.centres)
-        fields |= {"partitions": len(blueprint.centres), "probes": blueprint.probes}
-    if residuals := blueprint.residuals:
-        coder, rows = (
-            residuals.encoder,
-            np.pad(residuals.values, ((0, 0), (0, -residuals.values.shape[1] % 4))),
-        )
-        assert coder.quantiser
-        sections[Section.CENTRE_VECTORS] = np.hstack(
-            [residuals.scales.astype("<f4")[:, None].view(np.int8), rows]
-        )
-        sections[Section.RESIDUAL_WEIGHTS] = np.concatenate(
-            [_padded(part) for part in (coder.centre, coder.weights, coder.offset)]
-        )
-        scoring = dict(vars(coder.quantiser))
-        sections[Section.QUANTISER] = scoring.pop("parameters")
-        fields |= {
-            name if name in ("rank", "regions") else f"residual_{name}": value
-            for name, value in scoring.items()
-        }
+        parts[Section.CENTRES] = _in_blocks(blueprint.centres)
+        parts |= {"partitions": len(blueprint.centres), "probes": blueprint.probes}
+    if blueprint.residuals:
+        parts |= _residual_parts(blueprint.residuals)
+    return _laid_out(runtime, parts)
 
+
+def _laid_out(runtime: Runtime, parts: Parts) -> Bytes:
     header, body = np.zeros((), fmt.HEADER), bytearray(fmt.HEADER_BYTES)
     for which in Section:
         body += bytes(-len(body) % fmt.ALIGNMENT)
+        part = parts.get(which, np.empty(0, np.uint8))
         if which == Section.CHECKSUMS:
-            sections[which] = np.zeros(-(-len(body) // fmt.CHECKSUM_BLOCK), "<u4")
-        part = sections.get(which, np.empty(0, np.uint8))
+            part = np.zeros(-(-len(body) // fmt.CHECKSUM_BLOCK), "<u4")
         header["sections"][which] = len(body), part.size, 8 * part.itemsize if part.size else 0
         body += part.tobytes() + bytes(-part.nbytes % 8)
-    for name, value in (fields | {"size": len(body)}).items():
-        header[name] = value
     file = buffer(len(body))
     file[:] = np.frombuffer(header.tobytes() + body[fmt.HEADER_BYTES :], np.uint8)
-    checked(runtime.seal(address(file), len(file)))
+    fields = {name: value for name, value in parts.items() if isinstance(name, str)}
+    amend_header(runtime, file, size=len(file), **fields)
     return file
 
 
@@ -204,7 +206,7 @@ def fill_index(
     return full
 
 
-def amend_header(runtime: Runtime, file: Bytes, **fields: int) -> None:
+def amend_header(runtime: Runtime, file: Bytes, **fields: float) -> None:
     for name, value in fields.items():
         file[: fmt.HEADER_BYTES].view(fmt.HEADER)[name] = value
     checked(runtime.seal(address(file), len(file)))

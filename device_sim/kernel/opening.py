@@ -194,7 +194,13 @@ def _coder_fits(index: Struct) -> bool:
 
 @function
 def _items_fit(index: Struct) -> bool:
-    for text in (Section.ID_TEXT, Section.GROUP_TEXT, Section.PAYLOAD_TEXT, Section.EMBEDDER):
+    for text in (
+        Section.ID_TEXT,
+        Section.GROUP_TEXT,
+        Section.PAYLOAD_TEXT,
+        Section.EMBEDDER,
+        Section.FEATURE_NAMES,
+    ):
         if not _holds(index, text.value, section(index, text).count, 8):
             return False
     return (

@@ -77,7 +77,9 @@ def adopt(
         known.vectors, known_bits, items=len(table.vectors), metric=metric or former_metric, seed=seed
     )
     calibration = calibrate(fit.encoder, known.vectors)
-    blueprint = replace(blueprint, encoder=fit.encoder, calibration=calibration, embedder=embedder)
+    blueprint = replace(
+        blueprint, encoder=fit.encoder, calibration=calibration, embedder=embedder, features=known.features
+    )
     write_items(
         Path(bundle), blueprint, table, are_codes=True, overwrite=overwrite, discard_added=discard_added
     )
@@ -92,7 +94,7 @@ def _from_bundle(folder: Path) -> tuple[Table, Blueprint, Metric]:
             raise InputError(f"{folder} has weighted codes; only Hamming codes can be adopted")
         groups, payloads = (snapshot.read(column, items).tolist() for column in (abi.GROUPS, abi.PAYLOADS))
         table = Table(snapshot.codes(), snapshot.stored_ids(items), payloads=payloads, groups=groups)
-    blueprint = Blueprint(info.bits, storage_limit=info.storage_limit, next_id=info.next_id)
+    blueprint = Blueprint(info.bits, storage_limit=info.storage_limit, next_id=info.next_id, added=info.added)
     return table, blueprint, cast(Metric, METRICS[info.metric])
 
 

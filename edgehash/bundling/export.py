@@ -22,7 +22,7 @@ from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
-from edgehash.training.model import Model
+from edgehash.training.model import Model, trained_columns
 from export.bundle import check_destination, check_storage, side_files, write_bundle
 from export.index_file import Blueprint, Items, empty_index
 
@@ -63,30 +63,27 @@ def export(
         raise InputError("give vectors or codes, not both")
     folder, runtime = Path(bundle), host.runtime()
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
-    if column is None and hasattr(vectors, "columns") and hasattr(model, "feature_names_in_"):
-        column = list(model.feature_names_in_)  # in the order of training, whatever this table's is
-    table = (
-        None
-        if vectors is None
-        else read_table(vectors, column=column, ids=ids, groups=groups, payloads=payloads)
-    )
-    model = as_model(model, table.vectors if table else None, embedder)
-    if table is None:
-        codes = model.codes if codes is None else codes
-        table = _code_table(model, codes, rerank, ids=ids, groups=groups, payloads=payloads)
+    model = Model.load(model) if isinstance(model, str | PathLike) else model
+    columns = {"ids": ids, "groups": groups, "payloads": payloads}
+    if vectors is None:
+        model = _as_model(model, None, embedder)
+        table = _code_table(model, model.codes if codes is None else codes, rerank, **columns)
     else:
+        table = read_table(vectors, column=column, features=trained_columns(model), **columns)
+        model = _as_model(model, table.vectors, embedder)
         _check_vectors(model, table.vectors, "vectors")
-    examples = None if queries is None else read_vectors(queries)
+    features = table.features or model.features
+    examples = None if queries is None else read_vectors(queries, features=features)
     if examples is not None:
         _check_vectors(model, examples, "queries")
         if not len(examples):
             raise InputError("there are no queries to calibrate the partitions on")
     elif partitions == "auto" and "sample_queries" in model.summary:
         partitions = 0  # its queries are unlike its items, so the items cannot show how many to probe
-    limit = _storage_limit(device, storage)
+    blueprint = Blueprint(model.bits, model.encoder, model.calibration, model.embedder, rerank, features)
     write_items(
         folder,
-        Blueprint(model.bits, model.encoder, model.calibration, model.embedder, rerank, storage_limit=limit),
+        replace(blueprint, storage_limit=_storage_limit(device, storage)),
         table,
         are_codes=vectors is None,
         wanted_partitions=partitions,
@@ -144,10 +141,8 @@ def write_items(
         )
 
 
-def as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model:
-    if isinstance(model, str | PathLike):
-        model = Model.load(model)
-    elif not isinstance(model, Model):
+def _as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model:
+    if not isinstance(model, Model):
         from edgehash.training.train import model_of
 
         model = model_of(model, vectors)

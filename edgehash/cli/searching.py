@@ -10,7 +10,7 @@ import numpy as np
 from device_sim.errors import InputError
 from device_sim.hits import Hits
 from device_sim.reader import Filter
-from edgehash.data import read_ids, read_vectors
+from edgehash.data import read_ids, read_table
 from edgehash.index import Index, search_together
 from edgehash.reports.text import printable
 
@@ -37,7 +37,11 @@ def print_search(
     index = Index(bundle, changes=changes, embedder=embedder)
     options = {name: value for name, value in options.items() if value is not None}
     options |= {"allow": None if allow is None else Filter(read_ids(allow))}
-    options |= {"ids": ids} if ids else {"vectors": read_vectors(queries, column=column)}
+    if ids:
+        options["ids"] = ids
+    else:  # each of several bundles takes the columns in its own order
+        table = read_table(queries, column=column, features=index.features)
+        options["vectors"] = table if also else table.vectors
 
     if also:
         if ids or radius is not None:

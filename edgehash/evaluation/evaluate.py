@@ -77,7 +77,7 @@ def evaluate(
         raise InputError(f"the radius and the seed cannot be negative, but are {radius} and {seed}")
     index = bundle if isinstance(bundle, Reader) else Index(bundle)
     info, model = index.info(), Model.load(model) if isinstance(model, str | PathLike) else model
-    table = read_table(vectors, column=column, ids=ids, labels=labels)
+    table = read_table(vectors, column=column, features=index.features, ids=ids, labels=labels)
     if index.dimensions not in (0, width := table.vectors.shape[1]):
         raise InputError(f"the bundle takes {index.dimensions:,} dimensions, but the vectors have {width:,}")
     live_ids, rows = _rows_of_ids(index, table)
@@ -92,7 +92,7 @@ def evaluate(
         asked_labels = None if table.labels is None else table.labels[own_rows]
     else:
         own_rows = None
-        asked, asked_labels = _read_queries(queries, table, column, labels, query_labels)
+        asked, asked_labels = _read_queries(queries, table, index.features, column, labels, query_labels)
     classes = _classes(table.labels, asked_labels)
 
     metric: Metric = info["metric"]
@@ -178,14 +178,14 @@ def _rows_of_ids(index: Reader, table: Table) -> tuple[NDArray[Any], Rows]:
 
 
 def _read_queries(
-    source: Any, table: Table, column: Any, labels: Any, query_labels: Any
+    source: Any, table: Table, features: tuple[str, ...], column: Any, labels: Any, query_labels: Any
 ) -> tuple[Floats, Any]:
     if query_labels is None and isinstance(labels, str) and not Path(labels.partition(":")[0]).exists():
         query_labels = labels
     if (query_labels is None) != (table.labels is None):
         raise InputError("label accuracy needs both --labels and --query-labels")
     try:
-        queries = read_table(source, column=column, labels=query_labels)
+        queries = read_table(source, column=column, features=features, labels=query_labels)
         asked = take(queries.vectors)
     except InputError as error:
         raise InputError(f"in the queries: {error}") from None

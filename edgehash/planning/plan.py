@@ -98,7 +98,9 @@ def plan(
     items = rows if items is None else whole_number(items, "items", MAX_ITEMS)
     if k >= min(rows, items):
         raise InputError(f"k is {k}, so planning needs more than {min(rows, items)} items")
-    examples = None if queries is None else checked_queries(read_vectors(queries), metric, dimensions)
+    examples = None
+    if queries is not None:
+        examples = checked_queries(read_vectors(queries, features=table.features), metric, dimensions)
 
     with workers(threads) as pool:
         trials = Trials(table, examples, metric, profile, items=items, k=k, seed=seed, pool=pool)

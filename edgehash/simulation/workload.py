@@ -34,7 +34,9 @@ class Workload:
     ) -> None:
         self._index, self._steps, self._rows = index, steps, rows
         self._search_options, self._column = search_options, column
-        self._read_file = lru_cache(8)(lambda name: read_vectors(name, column=column))
+        self._read_file = lru_cache(8)(
+            lambda name: read_vectors(name, column=column, features=index.features)
+        )
         self.actions: set[str] = set()
 
     def add_queries(self, queries: Any) -> None:
@@ -79,7 +81,8 @@ class Workload:
                 source = np.array(source, np.uint64)
             except (ValueError, TypeError, OverflowError):
                 raise InputError("this bundle has no encoder, so it takes codes as uint64 words") from None
-        return read_vectors(source, column=self._column if hasattr(source, "columns") else None)
+        column = self._column if hasattr(source, "columns") else None
+        return read_vectors(source, column=column, features=self._index.features)
 
     def _write_rows(self, vectors: Any) -> int:
         if not self._index.dimensions:

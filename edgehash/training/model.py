@@ -28,6 +28,7 @@ class Model:
     codes: NDArray[np.uint64] | None = field(default=None, repr=False)
     calibration: Calibration = field(default=Calibration(), repr=False)
     embedder: str | None = None
+    features: tuple[str, ...] = field(default=(), repr=False)  # the columns that it was trained on, if named
     summary: dict[str, Any] = field(default_factory=dict)  # the training's final figures
     history: list[dict[str, Any]] = field(default_factory=list, repr=False)  # and those of each round
 
@@ -49,7 +50,9 @@ class Model:
         path = Path(path)
         check_model_destination(path)
         arrays: dict[str, Any] = {"codes": self.codes, "curve": self.calibration.curve}
-        described = {name: getattr(self, name) for name in ("bits", "embedder", "summary", "history")}
+        described = {
+            name: getattr(self, name) for name in ("bits", "embedder", "features", "summary", "history")
+        }
         described |= {"format": FORMAT, "version": VERSION, "usual": self.calibration.usual, "encoder": None}
         if encoder := self.encoder:
             arrays |= {"centre": encoder.centre, "weights": encoder.weights, "offset": encoder.offset}
@@ -86,6 +89,7 @@ class Model:
                 return Model(
                     encoder=described["encoder"] and _encoder(described["encoder"], arrays),
                     codes=arrays.get("codes"),
+                    features=tuple(described["features"]),
                     calibration=Calibration(tuple(described["usual"]), arrays.get("curve")),
                     **{name: described[name] for name in ("bits", "embedder", "summary", "history")},
                 )
@@ -122,3 +126,8 @@ def _description(path: Path) -> dict[str, Any] | None:
 def check_model_destination(path: Path) -> None:
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _description(path))):
         raise InputError(f"{path} exists and is not an edgehash model; choose another name")
+
+
+def trained_columns(model: Any) -> tuple[str, ...]:
+    """The feature columns of a `Model`, or of a fitted scikit-learn estimator."""
+    return model.features if isinstance(model, Model) else tuple(getattr(model, "feature_names_in_", ()))

@@ -1,5 +1,6 @@
 """`train`, and turning any fitted hasher into a `Model`."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from device_sim.errors import InputError
 from device_sim.values import pack_bits
 from edgehash.data import Vectors, read_matrix, read_table, read_vectors
 from edgehash.training.calibration import calibrate
-from edgehash.training.model import Model, check_model_destination
+from edgehash.training.model import Model, check_model_destination, trained_columns
 from export.index_file import Calibration
 
 SUMMARY = ("recall", "sample_queries", "reproduced", "alpha", "balance_met")
@@ -37,23 +38,25 @@ def train(
 
     if output is not None:
         check_model_destination(Path(output))
+    features: tuple[str, ...] = ()
     if vectors is not None:
         table = read_table(vectors, column=column, labels=labels)
-        vectors, labels = table.vectors, table.labels
+        vectors, labels, features = table.vectors, table.labels, table.features
     matrices = {
         name: read_matrix(source, items=None if vectors is None else len(vectors))
         for name, source in {"distances": distances, "affinities": affinities}.items()
         if source is not None
     }
     hasher = FlowHasher(random_state=seed, n_jobs=threads, **options)
-    hasher.fit(vectors, queries=None if queries is None else read_vectors(queries), labels=labels, **matrices)
-    model = model_of(hasher, vectors, embedder)
+    queries = None if queries is None else read_vectors(queries, features=features)
+    hasher.fit(vectors, queries=queries, labels=labels, **matrices)
+    model = replace(model_of(hasher, vectors), embedder=embedder, features=features)
     if output is not None:
         model.save(output)
     return model
 
 
-def model_of(estimator: Any, vectors: Vectors | None, embedder: str | None = None) -> Model:
+def model_of(estimator: Any, vectors: Vectors | None) -> Model:
     """From a fitted hasher, or a Pipeline that ends in one. `vectors` show what its items are like."""
     from edgehash.training.pipelines import flattened, fold
 
@@ -64,7 +67,7 @@ def model_of(estimator: Any, vectors: Vectors | None, embedder: str | None = Non
             f"a model is a file, a Model, a fitted hasher or a Pipeline that ends in one, not {hasher!r}"
         )
     described: dict[str, Any] = {
-        "embedder": embedder,
+        "features": trained_columns(estimator),
         "summary": {name: getattr(hasher, f"{name}_") for name in SUMMARY if hasattr(hasher, f"{name}_")},
         "history": getattr(hasher, "history_", []),
     }

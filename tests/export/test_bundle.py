@@ -248,3 +248,13 @@ def test_another_tools_codes_are_adopted_bit_for_bit(items, tmp_path):
         edgehash.adopt(packed, items[:200], tmp_path / "b", tool="usearch")
     edgehash.adopt(packed, items[:200], tmp_path / "b", tool="usearch", sample_ids=range(200))
     assert np.array_equal(edgehash.to_tool(Index(tmp_path / "b").codes(), "usearch", bits=24), packed)
+
+
+def test_an_adopted_bundle_still_guards_the_items_that_were_added(trained, items, tmp_path):
+    old = Index(edgehash.export(trained("hamming"), items[:200], tmp_path / "old"))
+    old.add(items[200:260])
+    edgehash.adopt(old.path, items[:260], tmp_path / "new")
+    info = Index(tmp_path / "new").info()
+    assert (info["added"], info["drift"]) == (60, 0)
+    with pytest.raises(InputError, match="60 items were added"):
+        edgehash.export(trained("hamming"), items, tmp_path / "new", overwrite=True)

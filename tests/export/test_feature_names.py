@@ -1,0 +1,66 @@
+"""A table whose columns are in another order than in training gives the same results, through every verb."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import edgehash
+from edgehash.cli import main
+
+NAMES = [f"größe {number}" for number in range(24)]
+
+
+def frame(rows):
+    return pd.DataFrame(rows, columns=NAMES)
+
+
+def shuffled(rows):
+    return frame(rows)[NAMES[::-1]]
+
+
+@pytest.fixture(scope="module")
+def model_file(items, tmp_path_factory):
+    path = tmp_path_factory.mktemp("named") / "model"
+    edgehash.train(frame(items), path, bits=64, effort=0.1)
+    return path
+
+
+@pytest.fixture
+def index(model_file, items, tmp_path):
+    return edgehash.Index(edgehash.export(model_file, items, tmp_path / "bundle"))
+
+
+def test_export_and_add(model_file, index, items, tmp_path):
+    other = edgehash.Index(edgehash.export(model_file, shuffled(items[:1500]), tmp_path / "other"))
+    other.compact()
+    other.add(shuffled(items[1500:]))
+    other.compact()
+    assert edgehash.Index(other.path).features == tuple(NAMES)
+    assert np.array_equal(other.codes(), index.codes())
+
+
+def test_search_evaluate_and_simulate(index, items, queries, tmp_path, capsys):
+    expected, file = index.search(queries).ids.tolist(), tmp_path / "queries.csv"
+    shuffled(queries).to_csv(file, index=False)
+    assert index.search(shuffled(queries)).ids.tolist() == expected
+
+    main(["search", str(index.path), str(file), "--json"])
+    assert [json.loads(line)["ids"] for line in capsys.readouterr().out.splitlines()] == expected
+
+    edgehash.simulate(index.path, file, encoder="raw", results=tmp_path / "hits")
+    assert [json.loads(line)["ids"] for line in (tmp_path / "hits").read_text().splitlines()] == expected
+    assert edgehash.evaluate(index, shuffled(items), file) == edgehash.evaluate(index, items, queries)
+
+
+def test_bundles_that_are_searched_together_each_keep_their_order(index, items, queries, tmp_path):
+    model = edgehash.train(shuffled(items), bits=64, effort=0.1)
+    other = edgehash.export(model, frame(queries), tmp_path / "other")
+    hits = edgehash.search_together([index, other], frame(queries), k=1)
+    assert [(hit.bundle, hit.id) for [hit] in hits] == [(str(other), row) for row in range(len(queries))]
+
+
+def test_a_missing_column_is_named(index, queries):
+    with pytest.raises(edgehash.InputError, match="größe 7"):
+        index.search(frame(queries).rename(columns={"größe 7": "weight"}))
