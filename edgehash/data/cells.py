@@ -1,14 +1,17 @@
 """The numbers in a column, whether its cells are numbers, lists of them, or the text of either."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from device_sim.errors import InputError
 
 SWAP_MARKS = str.maketrans(",.", ".,")  # under a decimal comma, 1.234 must fail and not read as one and a bit
+FROM_DECIMAL_COMMA = str.maketrans(",;.", ".,;")
+JSON_NUMBERS = msgspec.json.Decoder(list[float])  # rounds as float() does, in a sixth of the time
 
 
 def is_number(text: str) -> bool:
@@ -45,6 +48,25 @@ def count_numbers(cell: Any, *, text_counts: bool) -> tuple[int, bool]:
         )
         return len(cell) * is_numeric, is_numeric
     return int(isinstance(cell, int | float | np.number | np.bool_) or hasattr(cell, "is_finite")), False
+
+
+def plain_numbers(
+    rows: Iterable[Sequence[str] | str], width: int, decimal_mark: str | None, dtype: Any
+) -> NDArray[Any] | None:
+    """The quick way to `to_numbers` for rows of text; None unless all are numbers as JSON writes them."""
+
+    def as_json(row: Sequence[str] | str) -> str:
+        if isinstance(row, str):  # one cell, which holds a list
+            return row if row.startswith("[") and "," in row else f"[{','.join(listed(row) or ())}]"
+        text = ";".join(row).translate(FROM_DECIMAL_COMMA) if decimal_mark == "," else ",".join(row)
+        return f"[{text}]"
+
+    try:
+        with np.errstate(over="ignore"):
+            values = np.array([JSON_NUMBERS.decode(as_json(row)) for row in rows], dtype)
+    except ValueError:
+        return None
+    return values if values.shape[1:] == (width,) and np.isfinite(values).all() else None
 
 
 def to_numbers(

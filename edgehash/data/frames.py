@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from device_sim.errors import InputError
 from edgehash.data.sources import (
@@ -128,6 +130,8 @@ def _arrow_column(batch: Any, name: str) -> Any:
 
 
 def _parse(text: str, line: int) -> Any:
+    with suppress(ValueError):  # json is slow, but it reads the NaN that it writes, and says where a fault is
+        return msgspec.json.decode(text)
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

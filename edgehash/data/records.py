@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from device_sim.columns import Untyped
 from device_sim.errors import InputError
-from edgehash.data.cells import count_numbers, to_numbers
+from edgehash.data.cells import count_numbers, plain_numbers, to_numbers
 from edgehash.data.names import are_made_up, in_order, shares_names, spellings
 from edgehash.data.sources import Chunk, Records, listing, note
 from edgehash.data.totals import count_totals
@@ -76,23 +76,33 @@ def _blocks(
     widths = {
         name: size if is_list else None for name in names for size, is_list in [_holds(records, first, name)]
     }
+    total = sum(width or 1 for width in widths.values())
+    is_plain = len(names) == 1 if any(widths.values()) else len(names) > 1
+
+    def block(chunk: Chunk) -> NDArray[Any]:
+        if chunk.is_text and is_plain:
+            values = plain_numbers(chunk.column(*names), total, records.decimal_mark, dtype)
+            if values is not None:
+                return values
+        return np.hstack(
+            [
+                to_numbers(
+                    chunk.column(name),
+                    width,
+                    records.decimal_mark,
+                    f"{records.unit} {{}}, column {name!r:.60}",
+                    chunk.numbers,
+                    dtype,
+                )
+                for name, width in widths.items()
+            ]
+        )
+
     with task("Reading"):
         for chunk in chain([first], records.chunks):
             for name, cells in parts.items():
                 cells.append(chunk.column(name))
-            yield np.hstack(
-                [
-                    to_numbers(
-                        chunk.column(name),
-                        width,
-                        records.decimal_mark,
-                        f"{records.unit} {{}}, column {name!r:.60}",
-                        chunk.numbers,
-                        dtype,
-                    )
-                    for name, width in widths.items()
-                ]
-            )
+            yield block(chunk)
 
 
 def _joined(records: Records, parts: list[Any], rows: int | None = None) -> Any:

@@ -53,8 +53,9 @@ class Stored:
 class Chunk:
     """Consecutive records. A column is an array with a row for each, or a sequence of Python values."""
 
-    column: Callable[[str], Any]
+    column: Callable[..., Any]
     numbers: Sequence[int]  # each record's line or row, for messages
+    is_text: bool = False  # if so, `column` also takes several names, and gives a tuple for each record
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,40 @@ def test_bad_text_is_refused_with_its_line(text, message, written):
         read_table(written(text), ids="sku" if "sku" in text else None)
 
 
+@pytest.mark.parametrize(
+    "number",
+    ["0.1", "1.000000059604644775390626", "16777217", "1e-46", "1E5", "9" * 30, ".5", "5.", "+5", "05"],
+)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "x,y\n#,0.5"),
+        ("a.csv", 'v\n"[#, 0.5]"'),
+        ("a.csv", 'v\n"{#,0.5}"'),
+        ("a.vec", "the  #\t0.5 "),
+    ],
+)
+def test_every_spelling_of_a_number_is_rounded_as_python_does(number, name, text, written):
+    vectors = read_vectors(written(text.replace("#", number), name), column="*" if "csv" in name else None)
+    assert vectors.tolist() == [[np.float32(float(number)), 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", 'x,y\n0.5,0.5\n"1,5",0.5\n', "line 3, column 'x' holds '1,5'"),
+        ("a.csv", 't,x,y\n"two\nlines",0.5,0.5\nb,true,0.5\n', "line 4, column 'x' holds 'true'"),
+        ("a.vec", "2 2\na 0.5 0.5\nb 0.5 1,5\n", "line 3, column 'vector' holds '1,5' at position 1"),
+        ("a.vec", "a 0.5 0.5\nb 0.5\n", "line 2 has 1 numbers after its word, not 2"),
+        ("a.jsonl", "[0.5, 0.5]\n[0.5, NaN]\n", "line 2, column 'value' holds nan at position 1"),
+        ("a.jsonl", "[0.5, 0.5]\n[0.5, 0.5\n", "line 2 is not JSON"),
+    ],
+)
+def test_a_fault_among_plain_numbers_is_located(name, text, message, written):
+    with pytest.raises(InputError, match=message):
+        read_table(written(text, name))
+
+
 def test_other_encodings_are_refused(written):
     with pytest.raises(InputError, match="save the text as UTF-8"):
         read_table(written(CLEAN, encoding="utf-16"))
