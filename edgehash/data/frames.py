@@ -137,6 +137,8 @@ def _parse(text: str, line: int) -> Any:
     except json.JSONDecodeError as error:
         line += min(error.lineno - 1, text.rstrip().count("\n"))
         hint = "; a file with one record a line must be named .jsonl" if error.msg == "Extra data" else ""
+        if text.strip() == "[":
+            hint = "; a file with one list over many lines must be named .json"
         raise InputError(f"line {line} is not JSON: {error.msg}{hint}") from None
 
 

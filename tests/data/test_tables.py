@@ -100,6 +100,7 @@ def test_every_spelling_of_a_number_is_rounded_as_python_does(number, name, text
         ("a.vec", "a 0.5 0.5\nb 0.5\n", "line 2 has 1 numbers after its word, not 2"),
         ("a.jsonl", "[0.5, 0.5]\n[0.5, NaN]\n", "line 2, column 'value' holds nan at position 1"),
         ("a.jsonl", "[0.5, 0.5]\n[0.5, 0.5\n", "line 2 is not JSON"),
+        ("a.jsonl", "[\n[0.5, 0.5]\n]\n", r"line 1 is not JSON.*must be named \.json$"),
     ],
 )
 def test_a_fault_among_plain_numbers_is_located(name, text, message, written):
