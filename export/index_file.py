@@ -109,9 +109,11 @@ def _encoder_parts(encoder: Encoder) -> Parts:
     return parts
 
 
-def _in_blocks(codes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    padded = np.pad(codes, ((0, -len(codes) % fmt.BLOCK), (0, 0)))
-    return padded.reshape(-1, fmt.BLOCK, codes.shape[1]).transpose(0, 2, 1)
+def _in_blocks(codes: NDArray[np.uint64], encoder: Encoder | None) -> NDArray[np.uint64]:
+    cells = np.pad(codes, ((0, -len(codes) % fmt.BLOCK), (0, 0))).view(
+        "u1" if encoder and encoder.quantiser else "<u8"
+    )
+    return cells.reshape(-1, fmt.BLOCK, cells.shape[1]).transpose(0, 2, 1).ravel().view("<u8")
 
 
 def _residual_parts(residuals: Residuals) -> Parts:
@@ -147,7 +149,7 @@ def empty_index(runtime: Runtime, blueprint: Blueprint, encoder_checksum: int = 
     if blueprint.calibration.curve is not None:
         parts[Section.CURVE] = blueprint.calibration.curve.astype("<f4")
     if blueprint.centres is not None:
-        parts[Section.CENTRES] = _in_blocks(blueprint.centres)
+        parts[Section.CENTRES] = _in_blocks(blueprint.centres, blueprint.encoder)
         parts |= {"partitions": len(blueprint.centres), "probes": blueprint.probes}
     if blueprint.residuals:
         parts |= _residual_parts(blueprint.residuals)

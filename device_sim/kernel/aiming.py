@@ -27,10 +27,11 @@ from device_sim.kernel.memory import (
     has_bit,
     ints,
     is_null,
+    words,
 )
 from device_sim.kernel.quantise import reconstruct
 from device_sim.kernel.query import weigh
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, partition_of, slot_of, vector_in
+from device_sim.kernel.slots import partition_of, slot_of, vector_in, word_in
 
 
 @function
@@ -63,10 +64,17 @@ def aim_within(index: Struct, query: Struct, partition: int, scratch: Address) -
 
 
 @function
+def _take_stored(index: Struct, query: Struct, slot: int) -> None:
+    for word in range(index.words):
+        words(query.signs)[word] = word_in(index, slot, word)
+    take_code(index_at(index.coder), query.signs, query.signs)
+
+
+@function
 def _decode(index: Struct, query: Struct, slot: int, scratch: Address) -> None:
     """Set the query's centred features to what a weighted code stands for."""
     coder, centred = index_at(index.coder), floats(query.centred)
-    take_code(coder, code_in(index, slot), BLOCK_WORD_BYTES, query.signs)
+    _take_stored(index, query, slot)
     clear(scratch, 4 * padded(coder.signs))
     for j in range(coder.signs):
         floats(scratch)[j] = 1 if has_bit(query.signs, j) else -1
@@ -87,7 +95,7 @@ def _aim_at_item(index: Struct, query: Struct, item: int, scratch: Address) -> N
     if index.shortlist or index.planes:
         _aim(index, query, floats(query.centred), 0, scratch)
     if index.planes == 0:
-        take_code(index, code_in(index, slot), BLOCK_WORD_BYTES, query.signs)
+        _take_stored(index, query, slot)
 
 
 @function
@@ -102,7 +110,7 @@ def prepare(
     elif kind == CODES:
         if index.planes:
             return Status.NEEDS_VECTORS.value
-        take_code(index, rows + 8 * index.words * row, 8, query.signs)
+        take_code(index, rows + 8 * index.words * row, query.signs)
     else:
         if index.dimensions == 0:
             return Status.NO_ENCODER.value

@@ -17,6 +17,7 @@ from device_sim.format import (
     Section,
     fields,
 )
+from device_sim.kernel.blocks import write_word
 from device_sim.kernel.columns import journal_entry, rank_of, value_of
 from device_sim.kernel.handle import (
     count_resident,
@@ -49,15 +50,7 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.opening import checksum_blocks, write_checksums
 from device_sim.kernel.replay import encoded_at
-from device_sim.kernel.slots import (
-    BLOCK_WORD_BYTES,
-    buckets_a_partition,
-    code_in,
-    item_in,
-    partition_slots,
-    slot_offset,
-    vector_in,
-)
+from device_sim.kernel.slots import buckets_a_partition, item_in, partition_slots, vector_in, word_in
 from device_sim.kernel.writing import (
     COLUMN_BYTES,
     column_at,
@@ -217,11 +210,10 @@ def _append_item(index: Struct, plan: Struct, header: Struct, partition: int, ra
     slot, plan.slot = plan.slot, plan.slot + 1
     if slot >= header.count:
         return
-    target = address_of(header) + section(header, Section.CODES).offset + slot_offset(index, slot)
     count_resident(index, index.encoded_bytes)
-    code = code_in(index, source)
-    for at in range(0, index.words * BLOCK_WORD_BYTES, BLOCK_WORD_BYTES):
-        words(target + at)[0] = words(code + at)[0]
+    codes = address_of(header) + section(header, Section.CODES).offset
+    for word in range(index.words):
+        write_word(index, codes, slot, word, word_in(index, source, word))
     if index.shortlist:
         vectors = address_of(header) + section(header, Section.VECTORS).offset
         copy(vectors + slot * index.vector_bytes, vector_in(index, source), index.vector_bytes)

@@ -92,10 +92,10 @@ def pack_signs(index: Struct, values: Pointer, code: Address) -> None:
 
 
 @function
-def take_code(index: Struct, source: Address, stride: int, code: Address) -> None:
+def take_code(index: Struct, source: Address, code: Address) -> None:
     """Copy a code's signs, leaving its padding and its bias behind."""
     for word in range(index.words):
-        words(code)[word] = words(source + word * stride)[0] & low_bits(index.signs - 64 * word)
+        words(code)[word] = words(source)[word] & low_bits(index.signs - 64 * word)
 
 
 @function

@@ -6,8 +6,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from device_sim.format import BLOCK
 from device_sim.kernel import machine
-from device_sim.kernel.simd import VectorType, call, shuffle
+from device_sim.kernel.simd import VectorType, call, joined, pieces, shuffle
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 BYTES, SHORTS = ir.VectorType(I8, 16), ir.VectorType(I16, 8)
@@ -24,19 +25,6 @@ def _has_word_popcount() -> bool:
 
 def _special(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return call(builder, f"{machine.DISGUISE}llvm.{name}", result, *values)
-
-
-def _pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
-    return [
-        shuffle(builder, vector, vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)
-    ]
-
-
-def _joined(builder: Any, pieces: list[Any]) -> Any:
-    while len(pieces) > 1:
-        both = range(2 * pieces[0].type.count)
-        pieces = [shuffle(builder, pieces[at], pieces[at + 1], both) for at in range(0, len(pieces), 2)]
-    return pieces[0]
 
 
 @intrinsic
@@ -72,7 +60,7 @@ def _arm64_totals(builder: Any, counts: list[Any]) -> list[Any]:
 
 
 def _arm32_totals(builder: Any, counts: list[Any]) -> list[Any]:
-    sums = _joined(builder, _each(builder, "arm.neon.vpaddlu.v8i16.v16i8", SHORTS, counts))
+    sums = joined(builder, _each(builder, "arm.neon.vpaddlu.v8i16.v16i8", SHORTS, counts))
     for _ in range(2):
         sums = builder.add(*(shuffle(builder, sums, sums, range(at, sums.type.count, 2)) for at in (0, 1)))
     return [sums]
@@ -101,7 +89,7 @@ def word_totals(typing: Any, counts: Any) -> Any:
         if _has_word_popcount():
             return values[0]
         octets = builder.bitcast(values[0], ir.VectorType(I8, 8 * counts.lanes))
-        return _joined(builder, totals[machine.FAMILY](builder, _pieces(builder, octets, machine.WIDTH)))
+        return joined(builder, totals[machine.FAMILY](builder, pieces(builder, octets, machine.WIDTH)))
 
     return result(counts), lower
 
@@ -112,78 +100,24 @@ def _registers(builder: Any, pointer: Any, width: int, count: int) -> list[Any]:
     return [builder.gep(first, [I64(i)], inbounds=True) for i in range(count)]
 
 
-def _load_rows(builder: Any, pointer: Any) -> list[Any]:
-    return [builder.load(row, align=1) for row in _registers(builder, pointer, machine.WIDTH, 8)]
-
-
-def _unzipped(builder: Any, rows: list[Any]) -> list[Any]:
-    return [shuffle(builder, rows[i], rows[i + 1], range(at, 32, 2)) for at in (0, 1) for i in (0, 2, 4, 6)]
-
-
-def _zipped(builder: Any, rows: list[Any]) -> list[Any]:
-    width = machine.WIDTH
-    orders = [
-        [lane + half + i + side for lane in range(0, width, 16) for i in range(8) for side in (0, width)]
-        for half in (0, 8)
-    ]
-    return [shuffle(builder, rows[i], rows[i + 4], order) for i in range(4) for order in orders]
-
-
-def _load_transposed(builder: Any, pointer: Any) -> list[Any]:
-    """Three rounds of unzipping equal four of zipping. ARM64 does two of them as it loads."""
-    if machine.FAMILY == "arm64":
-        four = ir.LiteralStructType([BYTES] * 4)
-        halves = _each(builder, "aarch64.neon.ld4.v16i8.p0", four, _registers(builder, pointer, 64, 2))
-        return _unzipped(builder, [builder.extract_value(half, i) for i in range(4) for half in halves])
-    rows = _load_rows(builder, pointer)
-    for step in [_unzipped] * 3 if machine.FAMILY == "arm32" else [_zipped] * 4:
-        rows = step(builder, rows)
-    return rows
-
-
-def _loader(load: Any) -> Any:
-    @intrinsic
-    def loader(typing: Any, pointer: Any) -> Any:
-        rows = types.UniTuple(VectorType(types.uint8, machine.WIDTH), 8)
-        return rows(pointer), lambda context, builder, signature, values: context.make_tuple(
-            builder, rows, load(builder, values[0])
-        )
-
-    return loader
-
-
-load_rows = _loader(_load_rows)  # eight registers
-
-# WIDTH words as eight registers, where register j holds byte j of every word. Shuffles are quick only within
-# 16 bytes, so the words come out in the order that the screen's `in_word_order` undoes.
-load_transposed = _loader(_load_transposed)
-
-
-@intrinsic
-def store_rows(typing: Any, pointer: Any, rows: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        for byte, target in enumerate(_registers(builder, values[0], machine.WIDTH, 8)):
-            builder.store(builder.extract_value(values[1], byte), target, align=1)
-
-    return types.void(pointer, rows), lower
-
-
-def _upper_nibbles(builder: Any, octets: Any) -> Any:
-    """Only NEON shifts bytes. Elsewhere a neighbour's bits come along, for `_look_up` to ignore."""
+def _nibbles(builder: Any, octets: Any) -> list[Any]:
+    """The lower and the upper. AVX-512's tables are there four times, so it can leave other bits in place."""
     kind = octets.type if machine.FAMILY.startswith("arm") else ir.VectorType(I16, machine.WIDTH // 2)
-    return builder.bitcast(builder.lshr(builder.bitcast(octets, kind), kind([4] * kind.count)), octets.type)
+    upper = builder.bitcast(builder.lshr(builder.bitcast(octets, kind), kind([4] * kind.count)), octets.type)
+    if machine.WIDTH == 64:
+        return [octets, upper]
+    return [builder.and_(half, octets.type([15] * machine.WIDTH)) for half in (octets, upper)]
 
 
 def _look_up(builder: Any, table: Any, indices: Any) -> Any:
-    """For each byte, the entry of a 16-byte table that its low four bits name."""
-    kind, entries = indices.type, builder.load(table, align=1)
-    if kind.count == 64:  # the table is there four times, so the upper bits do not matter
-        return _special(builder, "x86.avx512.permvar.qi.512", kind, entries, indices)
-    entries = shuffle(builder, entries, entries, [i % 16 for i in range(kind.count)])
-    indices = builder.and_(indices, kind([15] * kind.count))
+    """For each of a register's nibbles, its entry in a table of 16 bytes."""
+    kind = indices.type
+    if kind.count == 64:
+        return _special(builder, "x86.avx512.permvar.qi.512", kind, table, indices)
+    entries = shuffle(builder, table, table, [i % 16 for i in range(kind.count)])
     if machine.FAMILY == "arm32":
-        halves, parts = _pieces(builder, entries, 8), _pieces(builder, indices, 8)
-        return _joined(
+        halves, parts = pieces(builder, entries, 8), pieces(builder, indices, 8)
+        return joined(
             builder, [_special(builder, "arm.neon.vtbl2", part.type, *halves, part) for part in parts]
         )
     name = {
@@ -194,45 +128,56 @@ def _look_up(builder: Any, table: Any, indices: Any) -> Any:
     return _special(builder, name, kind, entries, indices)
 
 
+def _table_sums(*, is_split: bool) -> Any:
+    """It is written out here because LLVM unrolls such loops for some targets only."""
+
+    def emit(builder: Any, tables: Any, rows: Any) -> list[Any]:
+        parts = BLOCK // machine.WIDTH
+        tables = _registers(builder, tables, table_width(), 16)
+        rows = _registers(builder, rows, machine.WIDTH, 16 * parts)
+        sums = [[ir.VectorType(I8, machine.WIDTH)(None)] * parts for _ in range(2)]
+        for byte in range(8):
+            pair = [builder.load(table, align=1) for table in tables[2 * byte : 2 * byte + 2]]
+            for part in range(parts):
+                if is_split:
+                    nibbles = [
+                        builder.load(rows[(2 * byte + half) * parts + part], align=1) for half in (0, 1)
+                    ]
+                else:
+                    nibbles = _nibbles(builder, builder.load(rows[byte * parts + part], align=1))
+                half = sums[byte % 2]
+                for table, indices in zip(pair, nibbles, strict=True):
+                    entries = _look_up(builder, table, indices)
+                    half[part] = call(builder, "llvm.uadd.sat.{}", entries.type, half[part], entries)
+        return [joined(builder, half) for half in sums]
+
+    @intrinsic
+    def table_sums(typing: Any, tables: Any, rows: Any) -> Any:
+        result = types.UniTuple(VectorType(types.uint8, BLOCK), 2)
+        return result(tables, rows), lambda context, builder, signature, values: context.make_tuple(
+            builder, result, emit(builder, *values)
+        )
+
+    return table_sums
+
+
+# For one word of a block's codes: look its 16 nibbles up, each in its own table, and sum those of its even
+# and of its odd bytes, saturating.
+table_sums, split_table_sums = _table_sums(is_split=False), _table_sums(is_split=True)
+
+
 @intrinsic
-def table_sums(typing: Any, tables: Any, rows: Any) -> Any:
-    """Look a word's 16 nibbles up, each in its own table, and sum the lower and the upper ones, saturating.
-
-    It is written out here because LLVM unrolls such a loop for some targets only.
-    """
-    result = types.UniTuple(rows.dtype, 2)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = [context.get_value_type(rows.dtype)(None)] * 2
-        for nibble, table in enumerate(_registers(builder, values[0], table_width(), 16)):
-            byte, is_upper = divmod(nibble, 2)
-            row = builder.extract_value(values[1], byte)
-            entries = _look_up(builder, table, _upper_nibbles(builder, row) if is_upper else row)
-            sums[is_upper] = call(builder, "llvm.uadd.sat.{}", row.type, sums[is_upper], entries)
-        return context.make_tuple(builder, result, sums)
-
-    return result(tables, rows), lower
-
-
-@intrinsic
-def in_word_order(typing: Any, even: Any, odd: Any) -> Any:
-    """Undo `load_transposed`'s order for the truth values of its even and its odd bytes."""
+def interleaved(typing: Any, even: Any, odd: Any) -> Any:
+    """Two vectors of truth values as one."""
     result = VectorType(types.boolean, 2 * even.lanes)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs, a_register = ir.VectorType(I16, even.lanes), machine.WIDTH // 8
+        pairs = ir.VectorType(I16, even.lanes)
         low, high = (
             builder.select(truth, pairs([byte] * even.lanes), pairs(None))
             for truth, byte in zip(values, (0xFF, 0xFF00), strict=True)
         )
         octets = builder.bitcast(builder.or_(low, high), ir.VectorType(I8, result.lanes))
-        places = (divmod(word, a_register) for word in range(result.lanes))
-        ordered = shuffle(
-            builder,
-            octets,
-            octets,
-            (16 * (within // 2) + 2 * register + within % 2 for register, within in places),
-        )
-        return builder.icmp_signed("<", ordered, ordered.type(None))
+        return builder.icmp_signed("<", octets, octets.type(None))
 
     return result(even, odd), lower

@@ -17,7 +17,7 @@ from device_sim.kernel.memory import (
     words_for,
 )
 from device_sim.kernel.scan import FILE, FILTER_BYTES, JOURNAL, allowed_slots, filter_at
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, code_in, item_in
+from device_sim.kernel.slots import item_in, word_in
 
 
 @function
@@ -80,9 +80,9 @@ def read_codes(handle: Address, out: Address) -> int:
     """Write every item's words, a row for each item number."""
     index = index_at(handle)
     for slot in range(item_limit(index)):
-        item, code = item_in(index, slot), code_in(index, slot)
+        item = item_in(index, slot)
         for word in range(index.words):
-            words(out)[item * index.words + word] = words(code + word * BLOCK_WORD_BYTES)[0]
+            words(out)[item * index.words + word] = word_in(index, slot, word)
     return unless_damaged(index, 0)
 
 

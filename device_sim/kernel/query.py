@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from device_sim.format import BLOCK, COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
+from device_sim.format import COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
+from device_sim.kernel.blocks import read_word
 from device_sim.kernel.encode import encoder_scratch_bytes
 from device_sim.kernel.instructions import table_width
 from device_sim.kernel.linear import dot, padded
@@ -56,6 +57,7 @@ FRACTION = 8
 MAX_MULTIPLIER = 1 << 22  # keeps a score within 31 bits
 TABLE_FRACTION = 16  # bits after the point in the tables' scale
 PLANE_LANES = 16  # a word's planes lie side by side, to be counted at once
+IN_ONE_PIECE = -1  # in place of a slot
 NO_LIMIT = (1 << 31) - 1
 INFINITY = 0x7F800000  # a float32's bits
 TABLE_WIDTH = table_width()
@@ -106,8 +108,8 @@ def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
     nibble_values, heaviest = lane_numbers(load(magnitudes, 16)), 25
     for first in range(0, 64 * index.words, 64):
         sums = load(magnitudes + first, 32) + load(magnitudes + first + 32, 32)
-        upper = lane_sum(where(lane_numbers(sums) & 4 > 0, sums, 0))
-        heaviest = max(heaviest, upper, lane_sum(sums) - upper)
+        of_odd_bytes = lane_sum(where(lane_numbers(sums) & 8 > 0, sums, 0))
+        heaviest = max(heaviest, of_odd_bytes, lane_sum(sums) - of_odd_bytes)
     scale = quotient(2 * USUAL_TABLE_SUM << TABLE_FRACTION, heaviest)
     for nibble in range(16 * index.words):
         flips = nibble_values ^ words(query.signs)[nibble >> 4] >> 4 * (nibble & 15)
@@ -157,19 +159,21 @@ def weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Pointe
 
 
 @inline
-def score_of(index: Struct, query: Struct, code: Address) -> int:
-    cost, signs = 0, words(query.signs)
+def score_of(index: Struct, query: Struct, codes: Address, slot: int) -> int:
+    """Of the code in a slot of these blocks or, for IN_ONE_PIECE, of the words at `codes`."""
+    cost, stored, counts = 0, 0, filled(0, 8)
+    for word in range(index.words):
+        stored = words(codes)[word] if slot == IN_ONE_PIECE else read_word(index, codes, slot, word)
+        differing, planes = stored ^ words(query.signs)[word], words(query.planes) + PLANE_LANES * word
+        if index.planes == 0:
+            cost += popcount(differing)
+            continue
+        counts = counts + lane_popcounts(load(planes, 8) & differing)
+        for plane in range(8, index.planes):
+            cost += popcount(planes[plane] & differing) << plane
     if index.planes == 0:
-        for word in range(index.words):
-            cost += popcount(words(code)[BLOCK * word] ^ signs[word])
         return cost
-    for first in range(0, index.planes, 8):
-        counts = filled(0, 8)
-        for word in range(index.words):
-            planes = load(words(query.planes) + (PLANE_LANES * word + first), 8)
-            counts = counts + lane_popcounts(planes & (words(code)[BLOCK * word] ^ signs[word]))
-        cost += lane_sum(counts << lane_numbers(counts)) << first
-    stored = words(code)[BLOCK * (index.words - 1)]
+    cost += lane_sum(counts << lane_numbers(counts))
     return (cost << FRACTION) + shift_down(shift_down(stored, 56), 8 - index.bias_bits) * query.multiplier
 
 

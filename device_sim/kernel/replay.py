@@ -1,5 +1,5 @@
-"""Reading a journal into an overlay: the added codes in blocks, a table of their ids, a chain of them for
-each partition, and a bit for each item that is gone.
+"""Reading a journal into an overlay: the added codes, in blocks or in a chain for each partition, a table
+of their ids, and a bit for each item that is gone.
 
 The overlay lives in the caller's memory; texts and vectors stay in the journal.
 """
@@ -18,6 +18,7 @@ from device_sim.format import (
     RECORD_BYTES,
     RECORD_MAGIC,
 )
+from device_sim.kernel.blocks import BLOCK_WORD_BYTES, write_word
 from device_sim.kernel.checksum import xxh64
 from device_sim.kernel.columns import entry_at, entry_value, find, table_slot
 from device_sim.kernel.handle import header_at, index_at, item_limit, unless_damaged
@@ -27,6 +28,7 @@ from device_sim.kernel.memory import (
     address_of,
     as_int,
     clear,
+    copy,
     function,
     inline,
     ints,
@@ -38,7 +40,7 @@ from device_sim.kernel.memory import (
     words,
     words_for,
 )
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, slot_offset
+from device_sim.kernel.slots import chained_code
 
 SECTOR = 512
 SMALLEST_RECORD = RECORD_BYTES + 8
@@ -158,9 +160,12 @@ def _apply_entry(index: Struct, entry: Struct) -> None:
         return
     slot, encoded = index.journal_count, encoded_at(address_of(entry) + ENTRY_BYTES)
     words(index.entries)[slot] = address_of(entry) - index.journal
-    for word in range(index.words):
-        target = index.journal_codes + slot_offset(index, slot) + word * BLOCK_WORD_BYTES
-        words(target)[0] = words(address_of(encoded) + ENCODED_BYTES)[word]
+    code = address_of(encoded) + ENCODED_BYTES
+    if index.partitions:
+        copy(chained_code(index, slot), code, 8 * index.words)
+    else:
+        for word in range(index.words):
+            write_word(index, index.journal_codes, slot, word, words(code)[word])
     ints(index.id_table)[table_slot(index, index.id_table, 2 * index.capacity, IDS, key)] = (
         index.count + slot + 1
     )

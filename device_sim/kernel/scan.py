@@ -4,6 +4,7 @@ import numpy as np
 
 from device_sim.abi import GROUPS
 from device_sim.format import BLOCK, Section, fields
+from device_sim.kernel.blocks import block_offset
 from device_sim.kernel.columns import table_slot, value_of
 from device_sim.kernel.handle import index_at, whole_section
 from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
@@ -23,9 +24,9 @@ from device_sim.kernel.memory import (
     structure,
     words,
 )
-from device_sim.kernel.query import NO_LIMIT, merit_of, score_limit, score_of
+from device_sim.kernel.query import IN_ONE_PIECE, NO_LIMIT, merit_of, score_limit, score_of
 from device_sim.kernel.screen import screen_hamming, screen_weighted
-from device_sim.kernel.slots import BLOCK_WORD_BYTES, item_in, slot_offset
+from device_sim.kernel.slots import chained_code, item_in
 from device_sim.kernel.tally import tally
 
 FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
@@ -130,20 +131,20 @@ def has_candidates(index: Struct, query: Struct, partition: int, start: int, sto
 
 @function
 def scan(
-    index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, transposed: Address
+    index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, nibbles: Address
 ) -> None:
-    """Offer slots [start, stop) to a query. `transposed`, unless 0, holds their blocks for the screen."""
+    """Offer slots [start, stop) to a query. `nibbles`, unless 0, holds their blocks as `split` left them."""
     model = index_at(query.model)
     # Where slots come in order of id, a later one cannot win a tie.
     loses_ties = place == CENTRES or (place == FILE and index.partitions == 0)
-    screened = transposed - slot_offset(index, start & -BLOCK) if transposed else codes
+    screened = nibbles - 2 * block_offset(index, start) if nibbles else codes
     block, end, limit = start >> 6, stop + BLOCK - 1 >> 6, score_limit(query) - loses_ties
     while block < end and limit >= 0:
         if _allowed(index, query, place, block) == 0:
             block += 1
             continue
         if index.planes:
-            block, mask = screen_weighted(model, query, screened, block, end, limit, transposed != 0)
+            block, mask = screen_weighted(model, query, screened, block, end, limit, nibbles != 0)
         else:
             block, mask = screen_hamming(model, query, codes, block, end, limit)
         if mask == 0:
@@ -153,7 +154,7 @@ def scan(
         while mask:
             slot = BLOCK * block + lowest_bit(mask)
             mask &= mask - 1
-            score = score_of(model, query, codes + slot_offset(index, slot))
+            score = score_of(model, query, codes, slot)
             if score <= limit:
                 _offer(index, query, place, slot, score)
                 limit = score_limit(query) - loses_ties
@@ -175,8 +176,7 @@ def prefetch_chains(index: Struct, nearest: Address, count: int) -> None:
             slot = (keys[probe] >> 32) - 1
             if slot < 0:
                 continue
-            for word in range(index.words):
-                prefetch(index.journal_codes + slot_offset(index, slot) + word * BLOCK_WORD_BYTES)
+            prefetch(chained_code(index, slot))
             keys[probe] = ints(index.older)[slot] << 32 | keys[probe] & ITEM_BITS
             walking = True
 
@@ -188,7 +188,7 @@ def scan_chain(index: Struct, query: Struct, partition: int) -> None:
     while link:
         slot, link = link - 1, as_int(ints(index.older)[link - 1])
         if _allowed(index, query, JOURNAL, slot >> 6) >> (slot & 63) & 1:
-            score = score_of(index_at(query.model), query, index.journal_codes + slot_offset(index, slot))
+            score = score_of(index_at(query.model), query, chained_code(index, slot), IN_ONE_PIECE)
             if score <= limit:
                 _offer(index, query, JOURNAL, slot, score)
                 limit = score_limit(query)

@@ -7,12 +7,11 @@ exactly what scoring every code would.
 import numpy as np
 
 from device_sim.format import BLOCK
+from device_sim.kernel.blocks import BLOCK_WORD_BYTES
 from device_sim.kernel.instructions import (
-    in_word_order,
-    load_rows,
-    load_transposed,
+    interleaved,
     partial_popcounts,
-    store_rows,
+    split_table_sums,
     table_sums,
     word_totals,
 )
@@ -21,7 +20,6 @@ from device_sim.kernel.memory import (
     Address,
     Pointer,
     Struct,
-    address_of,
     function,
     inline,
     octets,
@@ -39,16 +37,18 @@ from device_sim.kernel.simd import (
     minimum,
     reinterpret,
     saturating_add,
+    store,
 )
-from device_sim.kernel.slots import BLOCK_WORD_BYTES
 
+PAIRS = BLOCK // 2
+SPLITS = WIDTH < 64  # AVX-512 looks nibbles up without masking them, so it has little to gain
 PREFETCH_BYTES = 4096  # a processor's own prefetcher stops at the end of a page
 
 
 @inline
-def _look_ahead(registers: Address) -> None:
-    for line in range(0, 8 * WIDTH, 64):
-        prefetch(registers + PREFETCH_BYTES + line)
+def _look_ahead(start: Address, size: int) -> None:
+    for line in range(0, size, 64):
+        prefetch(start + PREFETCH_BYTES + line)
 
 
 @inline
@@ -67,10 +67,10 @@ def _hamming_block(
     for block in range(start, stop):
         mask = 0
         for part in range(0, BLOCK, WIDTH):
-            first = words(codes + block * length * BLOCK_WORD_BYTES) + part
-            for word in range(length):
-                _look_ahead(address_of(first) + word * BLOCK_WORD_BYTES)
-            distances = _hamming_distances(first, signs, length)
+            first = codes + block * length * BLOCK_WORD_BYTES
+            for word in range(length):  # in the order of memory, not of reading, which is far quicker
+                _look_ahead(first + 8 * (length * part + WIDTH * word), 8 * WIDTH)
+            distances = _hamming_distances(words(first) + part, signs, length)
             if bitmask(least_of_eighths(distances) <= limit):
                 mask |= bitmask(distances <= limit) << part
         if mask:
@@ -94,51 +94,62 @@ def screen_hamming(
 
 
 @function
-def transpose(target: Address, source: Address, size: int) -> None:
-    """Do the screen's transposition ahead, once for all the queries of a batch."""
-    for at in range(0, size, 8 * WIDTH):
-        store_rows(octets(target + at), load_transposed(octets(source + at)))
+def split(target: Address, source: Address, size: int) -> None:
+    """Give each nibble a byte of its own, once for all the queries of a batch."""
+    for at in range(0, size, BLOCK):
+        row = load(octets(source + at), BLOCK)
+        store(octets(target + 2 * at), row & 15)
+        store(octets(target + 2 * at + BLOCK), row >> 4)
+
+
+@inline
+def _word_bounds(tables: Address, rows: Address, is_split: bool) -> tuple[Vector, Vector]:
+    """Two partial sums for one word of a block's codes. A lane holds those of two codes."""
+    if is_split:
+        first, second = split_table_sums(octets(tables), octets(rows))
+    else:
+        _look_ahead(rows, BLOCK_WORD_BYTES)
+        first, second = table_sums(octets(tables), octets(rows))
+    return reinterpret(first, np.uint16), reinterpret(second, np.uint16)
+
+
+@inline
+def _last_bytes(end: Address, is_split: bool) -> Vector:
+    """Of the block that ends here. They hold the bias."""
+    last = reinterpret(load(octets(end - BLOCK), BLOCK), np.uint16)
+    return last << 4 | reinterpret(load(octets(end - 2 * BLOCK), BLOCK), np.uint16) if is_split else last
 
 
 @inline
 def _weighted_block(
-    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
+    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, is_split: bool
 ) -> tuple[int, int]:
     limit = min(limit * query.table_scale >> FRACTION + TABLE_FRACTION, 0xFFFF)
     length, tables, factor = index.words, query.tables, query.level_factor
     level_bits = 0xFFFF << 16 - index.bias_bits
-    zero = reinterpret(filled(np.uint8(0), WIDTH), np.uint16)
+    word_bytes = BLOCK_WORD_BYTES << is_split
     for block in range(start, stop):
-        mask = 0
-        for part in range(0, BLOCK, WIDTH):
-            even = odd = last = zero  # sums of the codes in even and in odd bytes
-            for word in range(length):
-                source = octets(codes + (block * length + word) * BLOCK_WORD_BYTES + 8 * part)
-                if not transposed:
-                    _look_ahead(address_of(source))
-                rows = load_rows(source) if transposed else load_transposed(source)
-                low, high = table_sums(octets(tables + word * TABLE_BYTES), rows)
-                last = reinterpret(rows[7], np.uint16)
-                low_pairs, high_pairs = reinterpret(low, np.uint16), reinterpret(high, np.uint16)
-                even = even + low_pairs + high_pairs
-                odd = odd + (low_pairs >> 8) + (high_pairs >> 8)
-            even = saturating_add(even - (odd << 8), high_product(last << 8 & level_bits, factor))
-            odd = saturating_add(odd, high_product(last & level_bits, factor))
-            if bitmask(minimum(even, odd) <= limit):
-                mask |= bitmask(in_word_order(even <= limit, odd <= limit)) << part
-        if mask:
-            return block, mask
+        rows = codes + block * length * word_bytes
+        even = odd = filled(np.uint16(0), PAIRS)  # the sums of the even and of the odd codes
+        for word in range(length):
+            first, second = _word_bounds(tables + word * TABLE_BYTES, rows + word * word_bytes, is_split)
+            even, odd = even + first + second, odd + (first >> 8) + (second >> 8)
+        last = _last_bytes(rows + length * word_bytes, is_split)
+        even = saturating_add(even - (odd << 8), high_product(last << 8 & level_bits, factor))
+        odd = saturating_add(odd, high_product(last & level_bits, factor))
+        if bitmask(least_of_eighths(minimum(even, odd)) <= limit):
+            return block, bitmask(interleaved(even <= limit, odd <= limit))
     return stop, 0
 
 
 @function
 def screen_weighted(
-    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, transposed: bool
+    index: Struct, query: Struct, codes: Address, start: int, stop: int, limit: int, is_split: bool
 ) -> tuple[int, int]:
     """Bound scores from below with two table look-ups a byte, in place of a popcount for every plane.
 
     The tables round down and the sums saturate, so the bound never exceeds the score.
     """
-    if transposed:
+    if SPLITS and is_split:
         return _weighted_block(index, query, codes, start, stop, limit, True)
     return _weighted_block(index, query, codes, start, stop, limit, False)

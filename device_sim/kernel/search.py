@@ -11,6 +11,7 @@ from device_sim.abi import (
 )
 from device_sim.format import BLOCK
 from device_sim.kernel.aiming import aim_within, prepare
+from device_sim.kernel.blocks import BLOCK_WORD_BYTES, block_offset
 from device_sim.kernel.encode import compact_distance
 from device_sim.kernel.handle import index_at, unless_damaged
 from device_sim.kernel.heap import ITEM_BITS, sort
@@ -49,12 +50,10 @@ from device_sim.kernel.scan import (
     scan_chain,
     start_collecting,
 )
-from device_sim.kernel.screen import transpose
+from device_sim.kernel.screen import SPLITS, split
 from device_sim.kernel.slots import (
-    BLOCK_WORD_BYTES,
     item_in,
     partition_slots,
-    slot_offset,
     vector_in,
     verified_codes,
 )
@@ -143,7 +142,7 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
         codes = verified_codes(index, start, stop)
         if index.residual_planes:
             for at in range(0, min(8 * index.words * (stop - start), SEEK_BYTES), 64):
-                prefetch(codes + slot_offset(index, start & -BLOCK) + at)  # they arrive while it aims
+                prefetch(codes + block_offset(index, start) + at)  # they arrive while it aims
             aim_within(index, query, partition, state.scratch)
         scan(index, query, FILE, codes, start, stop, 0)
         scan_chain(index, query, partition)
@@ -163,16 +162,15 @@ def _probe_next(index: Struct, request: Struct, state: Struct) -> int:
 @function
 def _scan_tile(index: Struct, request: Struct, state: Struct, place: int, slots: int) -> int:
     start = state.cursor
-    tile = TILE_BYTES if request.count > 1 else 4 * TILE_BYTES
+    splits = SPLITS and index.planes > 0 and request.count > 2
+    tile = TILE_BYTES >> splits if request.count > 1 else 4 * TILE_BYTES
     stop = state.cursor = min(start + BLOCK * quotient(tile, BLOCK_WORD_BYTES * index.words), slots)
     codes = verified_codes(index, start, stop) if place == FILE else index.journal_codes
-    size = slot_offset(index, round_up(stop - start, BLOCK))
-    transposed = 0
-    if index.planes and request.count > 1:
-        transposed = state.tile
-        transpose(transposed, codes + slot_offset(index, start), size)
+    size = block_offset(index, stop - start + BLOCK - 1)
+    if splits:
+        split(state.tile, codes + block_offset(index, start), size)
     for row in range(request.count):
-        scan(index, query_in(state, row), place, codes, start, stop, transposed)
+        scan(index, query_in(state, row), place, codes, start, stop, state.tile if splits else 0)
     return size
 
 

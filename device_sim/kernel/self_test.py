@@ -11,7 +11,7 @@ from device_sim.kernel.handle import index_at, is_dead, section, unless_damaged,
 from device_sim.kernel.memory import Address, Struct, address_of, copy, floats, function, round_up, words
 from device_sim.kernel.query import NO_LIMIT, new_query, query_bytes, score_of
 from device_sim.kernel.scan import FILE, scan, start_collecting
-from device_sim.kernel.slots import item_in, slot_offset, verified_codes
+from device_sim.kernel.slots import item_in, verified_codes
 from device_sim.kernel.workspace import workspace_size
 
 SCANNED_SLOTS = 1024
@@ -38,9 +38,7 @@ def _scan_finds_best(index: Struct, query: Struct, key: Address) -> bool:
     codes, best = verified_codes(index, 0, stop), NO_LIMIT << 32
     for slot in range(stop):
         if not is_dead(index, item_in(index, slot)):
-            best = min(
-                best, score_of(index, query, codes + slot_offset(index, slot)) << 32 | item_in(index, slot)
-            )
+            best = min(best, score_of(index, query, codes, slot) << 32 | item_in(index, slot))
     start_collecting(query, key, 1, NO_LIMIT - 1)
     scan(index, query, FILE, codes, 0, stop, 0)
     return best == (words(key)[0] if query.found else NO_LIMIT << 32)

@@ -35,6 +35,19 @@ def shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
+def pieces(builder: Any, vector: Any, lanes: int) -> list[Any]:
+    return [
+        shuffle(builder, vector, vector, range(at, at + lanes)) for at in range(0, vector.type.count, lanes)
+    ]
+
+
+def joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
+    return parts[0]
+
+
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call an LLVM intrinsic. `{}` in its name stands for the result's type."""
     if "{}" in name:
@@ -100,8 +113,12 @@ def high_product(left: Vector, right: Vector) -> Vector:
 
 def _emit_high_product(builder: Any, element: Any, left: Any, right: Any) -> Any:
     if machine.FAMILY == "x86":  # inside a loop, LLVM fails to find this instruction by itself
-        name = {8: "sse2.pmulhu.w", 16: "avx2.pmulhu.w", 32: "avx512.pmulhu.w.512"}[left.type.count]
-        return call(builder, f"{machine.DISGUISE}llvm.x86.{name}", left.type, left, right)
+        lanes = machine.WIDTH // 2
+        name = {8: "sse2.pmulhu.w", 16: "avx2.pmulhu.w", 32: "avx512.pmulhu.w.512"}[lanes]
+        pairs = zip(pieces(builder, left, lanes), pieces(builder, right, lanes), strict=True)
+        return joined(
+            builder, [call(builder, f"{machine.DISGUISE}llvm.x86.{name}", a.type, a, b) for a, b in pairs]
+        )
     wide = ir.VectorType(I32, left.type.count)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
     return builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * wide.count)), left.type)

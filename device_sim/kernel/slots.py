@@ -6,6 +6,7 @@ and the rest as a one in a bitmap, at its bucket's number plus its slot.
 """
 
 from device_sim.format import BLOCK, ENCODED_BYTES, ENTRY_BYTES, Section
+from device_sim.kernel.blocks import block_offset, read_word
 from device_sim.kernel.columns import journal_entry
 from device_sim.kernel.handle import packed_value, section, verified
 from device_sim.kernel.memory import (
@@ -20,22 +21,15 @@ from device_sim.kernel.memory import (
     popcount,
     quotient,
     shift_down,
+    words,
 )
-
-BLOCK_WORD_BYTES = 8 * BLOCK  # from one word of a code to its next
-
-
-@inline
-def slot_offset(index: Struct, slot: int) -> int:
-    """From the start of the codes to this slot's first word."""
-    return (slot >> 6) * index.words * BLOCK_WORD_BYTES + 8 * (slot & 63)
 
 
 @function
 def verified_codes(index: Struct, start: int, stop: int) -> Address:
     """The address of the file's codes, with the blocks of these slots checked."""
-    codes, first = section(index, Section.CODES).offset, slot_offset(index, start & -BLOCK)
-    verified(index, codes + first, slot_offset(index, stop + BLOCK - 1 & -BLOCK) - first)
+    codes, first = section(index, Section.CODES).offset, block_offset(index, start)
+    verified(index, codes + first, block_offset(index, stop + BLOCK - 1) - first)
     return index.file + codes
 
 
@@ -107,18 +101,29 @@ def slot_of(index: Struct, item: int) -> int:
     return 0
 
 
+@inline
+def chained_code(index: Struct, slot: int) -> Address:
+    """With partitions, the journal's codes are scored one by one, so its overlay keeps each in one piece."""
+    return index.journal_codes + 8 * index.words * slot
+
+
+@inline
+def _journal_code(index: Struct, slot: int) -> Address:
+    return address_of(journal_entry(index, slot)) + ENTRY_BYTES + ENCODED_BYTES
+
+
 @function
-def code_in(index: Struct, slot: int) -> Address:
-    """The address of the code's first word."""
+def word_in(index: Struct, slot: int, word: int) -> int:
+    """One word of the code in any slot."""
     if slot >= index.count:
-        return index.journal_codes + slot_offset(index, slot - index.count)
-    return verified_codes(index, slot, slot + 1) + slot_offset(index, slot)
+        return words(_journal_code(index, slot))[word]
+    return read_word(index, verified_codes(index, slot, slot + 1), slot, word)
 
 
 @function
 def vector_in(index: Struct, slot: int) -> Address:
     """The compact vector, in a bundle that reranks."""
     if slot >= index.count:
-        return address_of(journal_entry(index, slot)) + ENTRY_BYTES + ENCODED_BYTES + 8 * index.words
+        return _journal_code(index, slot) + 8 * index.words
     offset = section(index, Section.VECTORS).offset + slot * index.vector_bytes
     return verified(index, offset, index.vector_bytes)

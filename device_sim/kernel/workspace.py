@@ -37,7 +37,7 @@ from device_sim.kernel.scan import (
 )
 from device_sim.kernel.tally import tally_bytes
 
-TILE_BYTES = 32 * 1024  # stays in the first-level cache while a batch's queries take turns
+TILE_BYTES = 24 * 1024  # stays in the first-level cache while a batch's queries take turns
 CALIBRATED_K = 10  # the k that a bundle's probes and shortlist were chosen for
 PROBE, SCAN_FILE, SCAN_JOURNAL, RERANK, DONE = range(5)
 
