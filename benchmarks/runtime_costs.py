@@ -1,6 +1,6 @@
 """The runtime's size for each target, its memory beyond the map, and the NEON instructions that it executes.
 
-Nothing here is timed. It needs aarch64-linux-gnu-gcc and qemu-aarch64.
+Nothing here is timed. It needs aarch64-linux-gnu-gcc, qemu-aarch64 and llvm-mca.
 """
 
 import re
@@ -16,6 +16,7 @@ from device_sim import abi
 from device_sim.runtime import address
 from device_sim.snapshot import Snapshot
 from edgehash import host
+from export.runtime.build import compile_object
 from export.runtime.targets import TARGETS
 
 QUERIES, MILLION = 6, 1_000_000
@@ -58,6 +59,16 @@ def neon_rows(folder, base, queries):
     return [(bits, an_item(bits, "hamming"), an_item(bits, "weighted")) for bits in (64, 128, 256)]
 
 
+def cycle_rows(assembly):
+    """The reference scan's loop is the block that counts 16 registers, up to its branch. That is 16 items."""
+    blocks = (re.split(r"\t(?:tbn?z|cbn?z|b\.)", block)[0] for block in re.split(r"\.LBB\w+:", assembly))
+    [loop] = [block for block in blocks if block.count("\tcnt\tv") == 16]
+    for core in "apple-a13", "cortex-a78", "cortex-a53":
+        command = ["llvm-mca", "-mtriple=aarch64", f"-mcpu={core}", "-iterations=100"]
+        report = subprocess.check_output(command, input=loop, text=True)
+        yield f"`{core}`", f"{int(re.search(r'Total Cycles: +(.+)', report)[1]) / 100 / 16:.1f}"
+
+
 def million(folder, base):
     model = edgehash.train(base[:20_000], bits=128, effort=0.2)
     return edgehash.export(model, np.resize(base, (MILLION, base.shape[1])), folder / "million", partitions=0)
@@ -93,6 +104,9 @@ def size_rows(folder):
 
 def run(bench):
     base, queries = bench.load("sift")
+    bench.table(
+        "scan-cycles", ["Core", "Cycles an item"], cycle_rows(compile_object(TARGETS["android-arm64"])[1])
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         bench.table("runtime-sizes", ["target", "KB"], list(size_rows(folder)))

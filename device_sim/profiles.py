@@ -50,9 +50,9 @@ DEVICES = {
     profile.name: profile
     for profile in (
         _arm("ios-extension", 24 * MB, 200 * MB, 1, "Apple A13", 2.65, 1.1),
-        _arm("android-go", 128 * MB, 200 * MB, 2, "Cortex-A53", 1.5, 7.5),
+        _arm("android-go", 128 * MB, 200 * MB, 2, "Cortex-A53", 1.5, 6.4),
         _arm("mid-range-phone", 256 * MB, 200 * MB, 2, "Cortex-A78", 2.4, 2.0),
-        _arm("pi-zero-2w", 430 * MB, 4000 * MB, 4, "Cortex-A53", 1.0, 7.5),
+        _arm("pi-zero-2w", 430 * MB, 4000 * MB, 4, "Cortex-A53", 1.0, 6.4),
     )
 }
 

@@ -7,10 +7,26 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PEERS = ["faiss", "thinqpbo", "usearch", "benchmarks", "pickle"]
+LAYERS = (
+    *(
+        "jit",
+        "flow",
+        "progress",
+        "host",
+        "interop",
+        "data",
+        "exact",
+        "hashing",
+        "training",
+        "index",
+        "bundling",
+    ),
+    *("shipping", "evaluation", "simulation", "planning", "reports", "demo", "cli"),
+)
 
 
-def imports_in(folder):
-    for file in (ROOT / folder).rglob("*.py"):
+def imports_in(path):
+    for file in [path] if path.is_file() else path.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.Import):
                 yield from ((file.name, alias.name) for alias in node.names)
@@ -23,15 +39,23 @@ def imports_in(folder):
     [
         ("device_sim", ["edgehash", "export", "scipy", "sklearn", "onnx"]),
         ("export", ["edgehash", "sklearn"]),
-        ("edgehash/flow", ["edgehash.hashing", "edgehash.data", "export"]),
+        ("edgehash/flow", ["export"]),
         ("edgehash", []),
     ],
 )
 def test_imports_run_one_way(folder, forbidden):
-    found = list(imports_in(folder))
+    found = list(imports_in(ROOT / folder))
     assert found
     prefixes = tuple(f"{name}." for name in forbidden + PEERS)
     assert [(file, name) for file, name in found if f"{name}.".startswith(prefixes)] == []
+
+
+def test_each_part_of_edgehash_uses_only_those_before_it():
+    parts = {path.stem: path for path in (ROOT / "edgehash").iterdir() if not path.name.startswith("__")}
+    assert set(parts) == set(LAYERS)
+    for height, layer in enumerate(LAYERS):
+        used = {name.split(".")[1] for _, name in imports_in(parts[layer]) if name.startswith("edgehash.")}
+        assert not used & set(LAYERS[height + 1 :]), layer
 
 
 def modules_loaded_by(*arguments):

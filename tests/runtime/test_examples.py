@@ -1,3 +1,4 @@
+import os
 import re
 import runpy
 import tomllib
@@ -39,7 +40,8 @@ def test_the_page_searches_and_adds_in_a_browser(shipped, tmp_path):
     page = tmp_path / "digits.html"
     runpy.run_path(str(EXAMPLES / "web/build.py"))["build"](page, shipped("wasm32"))
     page.write_text(page.read_text("utf-8") + CLICKS, "utf-8")
-    options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+    options = ["--headless", "--disable-gpu", "--disable-background-networking"]
+    options += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium will not start its sandbox as root
     profile = f"--user-data-dir={tmp_path / 'profile'}"
     html = run("chromium", *options, profile, "--virtual-time-budget=60000", "--dump-dom", page.as_uri())
 
