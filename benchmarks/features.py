@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -174,6 +175,12 @@ WRITERS = {
     "vec": lines(lambda n, row: f"word{n} {' '.join(map(str, row))}"),
 }
 
+PANDAS = {
+    "csv": pd.read_csv,
+    "jsonl": partial(pd.read_json, lines=True),
+    "vec": partial(pd.read_csv, sep=" ", header=None),
+}
+
 
 def reader_times(rows):
     def read(path):
@@ -183,7 +190,7 @@ def reader_times(rows):
     for suffix, write in WRITERS.items():
         write(path := Path(f"rows.{suffix}"), rows)
         assert sum(read(path)) == len(rows)
-        times[f"read .{suffix}"] = (once(lambda path=path: read(path)),)
+        times[f"read .{suffix}"] = [once(partial(each, path)) for each in (read, PANDAS.get(suffix)) if each]
     return times
 
 
