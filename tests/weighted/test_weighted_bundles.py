@@ -64,6 +64,11 @@ def test_it_beats_hamming_scoring_on_items_that_training_never_saw(index_of, row
     assert weighted > hamming + 0.03
 
 
+def test_the_bias_is_learned_although_short_codes_rank_many_true_neighbours_low():
+    model = edgehash.train(blobs(3000, 48, decay=0.3), bits=16, scoring="weighted")
+    assert recall_after(model, "plain metric") > 0.275
+
+
 def test_sample_queries_adapt_the_model_to_queries_unlike_the_items(index_of):
     items, queries = blobs(1500, 64), blobs(600, 64, seed=1)[:, ::-1] / 2 + 0.3
     unaware, aware = (

@@ -46,6 +46,16 @@ class Lists:
     def __getitem__(self, chosen: slice | NDArray[np.integer]) -> "Lists":
         return Lists(self.queries[chosen], self.items[chosen], self.handicap[chosen])
 
+    def within_reach(self) -> "Lists":
+        """The lists to fit on: a true neighbour that scored too low to be among the rivals costs nothing.
+
+        Rivals are listed for their high scores, so beside them such neighbours teach that lower is better.
+        """
+        true, rivals = np.split(self.items, [self.queries.truth.shape[1]], axis=1)
+        handicap = self.handicap.copy()
+        handicap[:, : true.shape[1]][(true[:, :, None] != rivals[:, None]).all(axis=2)] = -1e9
+        return Lists(self.queries, self.items, handicap)
+
     def loss(self, logits: Floats) -> tuple[float, Floats]:
         """The mean loss and its gradient."""
         true, wrong = np.split(logits - self.handicap, [self.queries.truth.shape[1]], axis=1)

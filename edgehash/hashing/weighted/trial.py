@@ -35,7 +35,7 @@ class Trial:
         terms = self.terms.of(points - codes @ codebook.decoder, slice(self.rows))
         weights = np.pad(codebook.decoder.T, ((0, 1), (0, 0)))
         first = Scorer(codebook, codes, terms, weights, self.terms.first_blend, 1.0)
-        lists = self._lists(self.anchors[:BLEND_ANCHORS], first, RIVALS)
+        lists = self._lists(self.anchors[:BLEND_ANCHORS], first, RIVALS).within_reach()
         blend, sharpness = fit_blend(lists, first.products(lists), terms, first.blend)
         return replace(first, blend=blend, sharpness=sharpness)
 
