@@ -64,6 +64,18 @@ def test_it_beats_hamming_scoring_on_items_that_training_never_saw(index_of, row
     assert weighted > hamming + 0.03
 
 
+def test_a_decoder_with_more_signs_than_rows_serves_unseen_items(index_of):
+    items, queries = blobs(3000, 200, seed=1), blobs(200, 200, seed=2)
+    assert recall(index_of(edgehash.train(blobs(125, 200), bits=128), items), queries, items) > 0.6
+
+
+def test_the_ranking_of_a_few_rows_is_not_imposed_on_a_large_index(monkeypatch, index_of):
+    rows, items, queries = (blobs(count, 200, seed, 0.7) for seed, count in enumerate([125, 3000, 200]))
+    guessed = recall(index_of(edgehash.train(rows, bits=32), items), queries, items)
+    monkeypatch.setattr(training, "MIN_RANKING_ROWS", 0)
+    assert guessed > recall(index_of(edgehash.train(rows, bits=32), items), queries, items) + 0.015
+
+
 def test_the_bias_is_learned_although_short_codes_rank_many_true_neighbours_low():
     model = edgehash.train(blobs(3000, 48, decay=0.3), bits=16, scoring="weighted")
     assert recall_after(model, "plain metric") > 0.275

@@ -32,6 +32,8 @@ LADDER_ERROR = 0.7  # a ladder must win clearly: its uneven projections lose mor
 MIN_UNSPANNED = 0.06  # steering needs at least this share of the variance to lie beyond the signs' reach
 MUCH_UNSPANNED = 0.35  # from here on, recall rests on what the anchors teach, and more are worth their time
 STEERING_RATE, ANCHORS_PER_STEP = 0.018, 50
+MIN_RANKING_ROWS = 300  # with fewer, the bias keeps its first guess and the query map is not tuned
+MIN_DECODER_ROWS, BLUR = 1024, 0.15  # fewer are made up by copies, with this share of their variance as noise
 
 # The batch size of each round.
 START_ROUNDS = (2048,) * 16
@@ -126,7 +128,8 @@ class _Trainer:
             )
         terms = Terms(sample, self.points, anchors, given.mean(axis=0))
         validation = queries_of(sample, sample.queries, sample.truth, rank)
-        self.full = self.pilot = Trial(rows, terms, anchors, validation, pool)
+        is_sparse = rows < MIN_RANKING_ROWS and not self.has_sample_queries
+        self.full = self.pilot = Trial(rows, terms, anchors, validation, pool, is_sparse)
         if rows >= PILOT_ROWS + BLEND_ANCHORS:
             anchors = queries_among(sample, PILOT_ROWS, outsiders[:BLEND_ANCHORS], rank, pool)
             validation = queries_among(sample, PILOT_ROWS, sample.queries, rank, pool)
@@ -168,8 +171,18 @@ class _Trainer:
             yield "query metric", query_region(self.full.anchors.points[:, :-1])
 
     def trained(self, codebook: Codebook, rounds: tuple[int, ...]) -> Codebook:
+        if len(self.points) < MIN_DECODER_ROWS:
+            for _ in rounds:
+                codebook = codebook.trained(self._blurred(), [MIN_DECODER_ROWS], self.rng, self.pool)
+            return codebook
         batches = [max(START_ROUNDS[0], int(size * self.effort)) for size in rounds]
         return codebook.trained(self.points, batches, self.rng, self.pool)
+
+    def _blurred(self) -> Floats:
+        """Fresh noisy copies of the rows. A decoder with few rows to a sign would learn them by heart."""
+        copies = np.resize(self.points, (MIN_DECODER_ROWS, self.rank))
+        noise = self.rng.standard_normal(copies.shape, np.float32) * self.sample.variances[: self.rank] ** 0.5
+        return (1 - BLUR) ** 0.5 * copies + BLUR**0.5 * noise
 
     def steered(self, codebook: Codebook) -> Codebook:
         anchors = self.full.anchors

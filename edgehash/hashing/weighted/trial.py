@@ -27,6 +27,7 @@ class Trial:
     anchors: Queries
     validation: Queries
     pool: Executor
+    is_sparse: bool = False  # neighbours lie so far apart that a fit to them would fail in a larger index
 
     def scorer(self, codebook: Codebook, flips: int) -> Scorer:
         """Encode the rows, take the decoder for the query map, and fit the blend of the bias."""
@@ -37,10 +38,12 @@ class Trial:
         first = Scorer(codebook, codes, terms, weights, self.terms.first_blend, 1.0)
         lists = self._lists(self.anchors[:BLEND_ANCHORS], first, RIVALS).within_reach()
         blend, sharpness = fit_blend(lists, first.products(lists), terms, first.blend)
-        return replace(first, blend=blend, sharpness=sharpness)
+        return replace(first, blend=first.blend if self.is_sparse else blend, sharpness=sharpness)
 
     def tuned(self, scorer: Scorer, rng: Generator) -> Scorer:
         """Tune on the anchors, and keep as much of the change as validation bears out."""
+        if self.is_sparse:
+            return scorer
         lists = self._lists(self.anchors, scorer, TUNING_RIVALS)
         weights, blend = tune(
             lists, scorer.codes, scorer.terms, scorer.weights, scorer.blend, scorer.sharpness, rng
