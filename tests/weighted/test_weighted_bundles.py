@@ -76,6 +76,11 @@ def test_the_ranking_of_a_few_rows_is_not_imposed_on_a_large_index(monkeypatch, 
     assert guessed > recall(index_of(edgehash.train(rows, bits=32), items), queries, items) + 0.015
 
 
+def test_a_few_validation_queries_do_not_trade_signs_for_bias_bits():
+    models = (edgehash.train(blobs(500, 48), bits=32, seed=seed) for seed in range(4))
+    assert np.mean([model.encoder.quantiser.bias_bits for model in models]) < 5.5
+
+
 def test_the_bias_is_learned_although_short_codes_rank_many_true_neighbours_low():
     model = edgehash.train(blobs(3000, 48, decay=0.3), bits=16, scoring="weighted")
     assert recall_after(model, "plain metric") > 0.275

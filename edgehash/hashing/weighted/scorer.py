@@ -65,7 +65,7 @@ class Rounding:
 
         def worth(bias_bits: int) -> float:
             recall = self.lists.recall(self.scores(self.levels(bias_bits), self.projections))
-            return recall + self.trust * RECALL_PER_LOG_SIGNS * np.log(bits - bias_bits)
+            return recall + RECALL_PER_LOG_SIGNS * np.log(bits - bias_bits)
 
         return max((count for count in reversed(BIAS_BITS) if count <= bits // 3), key=worth)
 
