@@ -1,4 +1,4 @@
-"""Progress bars on stderr. Long steps report to `task`, which is silent outside `shown`."""
+"""Progress bars and notes, on stderr. Long steps report to `task`, which is silent outside `shown`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,3 +31,10 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[[flo
         bar = bars.add_task(description, total=total)
         yield lambda amount: bars.advance(bar, amount)
         bars.update(bar, total=1, completed=1)
+
+
+def note(message: str) -> None:
+    """Tell the user of a choice made for them. It reaches stderr unless logging is set up otherwise."""
+    import logging
+
+    logging.getLogger("edgehash").warning("note: %s", message)

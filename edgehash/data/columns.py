@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from device_sim.columns import Ids, as_column, as_ids, complete
 from device_sim.errors import InputError
-from edgehash.data.sources import note
+from edgehash.progress import note
 
 
 def table_ids(values: Any) -> Ids:

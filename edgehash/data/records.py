@@ -13,10 +13,10 @@ from device_sim.columns import Untyped
 from device_sim.errors import InputError
 from edgehash.data.cells import count_numbers, plain_numbers, to_numbers
 from edgehash.data.names import are_made_up, in_order, shares_names, spellings
-from edgehash.data.sources import Chunk, Records, listing, note
+from edgehash.data.sources import Chunk, Records, listing
 from edgehash.data.totals import count_totals
 from edgehash.data.vectors import spool
-from edgehash.progress import task
+from edgehash.progress import note, task
 
 ID_NAME = re.compile(
     r"(?i:|unnamed: ?\d+(\.\d+)?|level_\d+|__index_level_\d+__|#|(.*[_ .-])?(ids?|idx|index|key|uuid|uid|pk)"

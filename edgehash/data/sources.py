@@ -141,8 +141,3 @@ def listing(names: Iterable[str], limit: int = 8) -> str:
     quoted = [repr(name[:60]) for name in names]
     more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + more
-
-
-def note(message: str) -> None:
-    """Tell the user of a choice made for them. It reaches stderr unless logging is set up otherwise."""
-    import_module("logging").getLogger("edgehash").warning("note: %s", message)

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from device_sim.errors import InputError
 from edgehash.data.cells import is_number
-from edgehash.data.sources import Records, note
+from edgehash.data.sources import Records
 from edgehash.data.vectors import batches
+from edgehash.progress import note
 
 # A row's name -> what its numbers may be. A spreadsheet's "Total" may average some columns.
 SUMMARIES: dict[str, list[Callable[..., Any]]] = {

@@ -1,6 +1,5 @@
 """Training for retrieval: the `neighbors` objective, then weighted scoring on top of it if wanted."""
 
-import logging
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from edgehash.hashing.neighbors import train_neighbors
 from edgehash.hashing.sample import Sample
 from edgehash.hashing.weighted.train import MIN_BITS as MIN_WEIGHTED_BITS
 from edgehash.hashing.weighted.train import train_weighted
+from edgehash.progress import note
 
 START_EFFORT = 0.05  # weighted training only starts from the classifiers, so they need not converge
 CLEAR_LEAD = 1.3  # over that start; full Hamming training does not gain so much, so it need not be tried
@@ -36,7 +36,7 @@ def train_retrieval(
     history: list[dict[str, Any]] = []
     rival = None
     if scoring == "weighted" and bits < MIN_WEIGHTED_BITS:
-        logging.getLogger("edgehash").warning(f"{bits} bits leave no room for a bias: using Hamming scoring")
+        note(f"{bits} bits leave no room for a bias: using Hamming scoring")
     elif scoring != "hamming" and bits >= MIN_WEIGHTED_BITS:
         start, history = train_neighbors(sample, bits, rng, pool, effort=effort * START_EFFORT)
         weighted = train_weighted(sample, start, rng, pool, effort, regions=regions)

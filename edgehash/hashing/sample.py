@@ -1,6 +1,5 @@
 """The sample that training sees: distinct rows on their principal axes, with validation queries set apart."""
 
-import logging
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -16,7 +15,7 @@ from edgehash.flow.graph import Indices
 from edgehash.hashing.features import linear_encoder, take_features
 from edgehash.hashing.nearest import nearest
 from edgehash.hashing.workers import spans
-from edgehash.progress import task
+from edgehash.progress import note, task
 
 MIN_ROWS = 8
 MAX_ROWS = 100_000
@@ -143,7 +142,7 @@ def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
     distinct, squares = map(np.array, zip(*seen.values(), strict=True))
     is_wild = squares > WILD**2 * np.quantile(squares, 0.99, method="lower")
     if len(distinct) > MIN_ROWS and is_wild.any():
-        logging.getLogger("edgehash").warning(
+        note(
             f"left {is_wild.sum():,} outlier(s) out of the training sample: row {distinct[is_wild][0]} "
             f"lies over {WILD} times as far out as nearly all others"
         )

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 from concurrent.futures import Executor
 from contextvars import Context
 from dataclasses import dataclass, replace
@@ -17,9 +16,7 @@ from device_sim.encoder import Encoder, Metric
 from device_sim.index import columns_for
 from device_sim.profiles import Profile
 from device_sim.reader import Filter
-from device_sim.runtime import buffer
-from device_sim.searcher import Options, Search, Searcher
-from device_sim.snapshot import Columns, Snapshot
+from device_sim.snapshot import Columns
 from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.bundling.export import CODES_A_BATCH, bundle_bytes, export
@@ -32,7 +29,8 @@ from edgehash.hashing.retrieval import Trained, train_retrieval
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.weighted.train import region_count
 from edgehash.index import Index
-from edgehash.simulation.simulate import simulate, slowdown
+from edgehash.simulation.simulate import simulate
+from edgehash.simulation.speed import seconds_an_item
 from edgehash.training.calibration import calibrate
 from edgehash.training.model import Model
 from export.index_file import Blueprint, Items, empty_index, fill_index
@@ -41,7 +39,7 @@ QUICK_ROWS, QUICK_EFFORT = 5000, 0.05
 FULL_ROWS = 250_000
 QUERIES, TIMED_QUERIES, TIMED_RUNS = 1000, 100, 3
 THINNING = 4  # recall is also measured on a sample this much smaller, to see how it falls with size
-SCANNED_ITEMS, REPEATED = 131_072, 512
+REPEATED = 512  # items whose codes fill the indexes that time a scan
 
 
 @dataclass(frozen=True)
@@ -174,7 +172,9 @@ class Trials:
                 share = 1.0
             count = count if share < 1 else 0
             more_scanned = max(0.0, share * self.items - probed * len(rows))
-            scanning = more_scanned and more_scanned * self._scan_seconds(encoder)
+            scanning = more_scanned and more_scanned * seconds_an_item(
+                self.profile, encoder, take(self.vectors, self.order[:REPEATED]), self.queries, self.k
+            )
 
             # What residual codes add does not grow with the items, so the trial bundle shows it.
             built = Blueprint(encoder.bits, encoder, calibration, rerank=any(reranks))
@@ -235,29 +235,6 @@ class Trials:
                 encoder = "raw"
             elif "latency" not in broken or len(latencies) >= TIMED_RUNS:
                 return min(latencies), None if "memory" in broken else encoder
-
-    def _scan_seconds(self, encoder: Encoder) -> float:
-        """For one more item on the device: the slope between two indexes of the same few codes, repeated."""
-        runtime, searcher = host.runtime(self.profile.vector_bytes), Searcher()
-        empty = empty_index(runtime, Blueprint(encoder.bits, encoder))
-        encoded = Snapshot(runtime, empty).encode(
-            abi.VECTORS, take(self.vectors, self.order[:REPEATED]), 1, 0
-        )
-        medians = []
-        for count in (SCANNED_ITEMS // 8, SCANNED_ITEMS):
-            snapshot = Snapshot(runtime, empty)
-            repeated = encoded[np.arange(count) % len(encoded)]
-            snapshot.attach(snapshot.record(abi.ADD, repeated, (None, None, None), slice(0, count)))
-            compaction, size = snapshot.plan_compaction()
-            snapshot.compact(compaction, file := buffer(size))
-            snapshot = Snapshot(runtime, file)
-            times = []
-            for query in np.resize(self.queries, (TIMED_QUERIES // 2, 1, encoder.dimensions)):
-                start = time.perf_counter()
-                searcher.hits(Search(snapshot, abi.VECTORS, query, Options(self.k)))
-                times.append(time.perf_counter() - start)
-            medians.append(np.median(times))
-        return max(0.0, float(medians[1] - medians[0])) / (SCANNED_ITEMS * 7 / 8) * slowdown(self.profile)
 
 
 def _column_bytes(table: Table) -> int:

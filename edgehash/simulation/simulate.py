@@ -1,12 +1,9 @@
 """`simulate`: run a bundle under a device's limits, and say whether it fits and what would."""
 
 import shutil
-import statistics
 import tempfile
-import time
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -34,16 +31,14 @@ from device_sim.job import (
 from device_sim.profiles import Amount, Profile, load_profile
 from device_sim.reader import Reader
 from device_sim.report import Check, Simulation, Timing
-from device_sim.searcher import Options, Search, Searcher
-from device_sim.snapshot import Snapshot
 from device_sim.staging import current_file
 from device_sim.units import as_seconds
 from device_sim.values import whole_number
 from edgehash import host, progress
 from edgehash.simulation import advice
+from edgehash.simulation.speed import slowdown
 from edgehash.simulation.workload import Stream, Workload
 
-REFERENCE_QUERIES = 201
 FilePath = str | PathLike[str]
 
 
@@ -153,25 +148,6 @@ def simulate(
         advice=suggestions,
         notes=advice.notes(findings),
     )
-
-
-def slowdown(profile: Profile) -> float:
-    """How many times longer the device takes than this machine, at the device's vector width."""
-    return 1.0 if profile.scan_ns is None else profile.scan_ns / reference_scan_ns(profile.vector_bytes)
-
-
-@cache
-def reference_scan_ns(vector_bytes: int) -> float:
-    """This machine's own `scan_ns`, timed as the benchmark program times a device's."""
-    from export.reference import reference_index
-
-    runtime, searcher, times = host.runtime(vector_bytes), Searcher(), []
-    snapshot = Snapshot(runtime, reference_index(runtime))
-    for item in np.arange(REFERENCE_QUERIES, dtype=np.int32)[:, None]:
-        start = time.perf_counter_ns()
-        searcher.hits(Search(snapshot, abi.ITEMS, item, Options(k=10)))
-        times.append(time.perf_counter_ns() - start)
-    return statistics.median(times) / snapshot.info.count
 
 
 def _uses_onnx(index: Reader, encoder: str | None) -> bool:

@@ -1,6 +1,5 @@
 """Distances and affinities, checked and brought to the Hamming range as the target A."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from scipy.sparse import coo_array, csr_array, issparse
 from device_sim.errors import InputError
 from edgehash.hashing.pairwise.weights import REACH, UNIT, Codes, Int32s, Pairs
 from edgehash.hashing.workers import spans
+from edgehash.progress import note
 
 MAX_DENSE_ROWS = 32_768  # a 4 GB target
 LARGEST_VALUE = 1e100
@@ -85,9 +85,7 @@ def sparse_distances(matrix: Any, name: str) -> csr_array:
         values = values.max() - values if np.ptp(values) else np.ones_like(values)
     distances = csr_array((np.tile(values, 2), (np.r_[rows, columns], np.r_[columns, rows])), stored.shape)
     if len(alone := np.flatnonzero(np.diff(distances.indptr) == 0)):
-        logging.getLogger("edgehash").warning(
-            f"{len(alone):,} item(s), first row {alone[0]}, are in no known pair; their codes mean nothing"
-        )
+        note(f"{len(alone):,} item(s), first row {alone[0]}, are in no known pair; their codes mean nothing")
     return distances
 
 

@@ -1,6 +1,5 @@
 """The paper's whole procedure: a target, cuts for the codes, then classifiers for unseen vectors."""
 
-import logging
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 
 from device_sim.encoder import Encoder, Metric
 from device_sim.errors import InputError
-from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash.data.vectors import Vectors, batches, some_rows
 from edgehash.hashing.pairwise.classifiers import fit_classifiers
 from edgehash.hashing.pairwise.labels import class_numbers
@@ -19,6 +17,7 @@ from edgehash.hashing.pairwise.targets import Space, feature_target, label_targe
 from edgehash.hashing.pairwise.weights import Codes
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.workers import workers
+from edgehash.progress import note
 
 MAX_P = 4  # above this, 32-bit cut weights cannot tell small errors apart
 MAX_CLASSIFIER_ROWS = 20_000
@@ -51,7 +50,7 @@ def train_pairwise(
     n_jobs: int | None = None,
 ) -> PairwiseResult:
     """Learn codes whose Hamming distances match a target in the p-norm. See docs/paper-models.md."""
-    _check_options(bits, p, alpha, balance, scale)
+    _check_options(p, alpha, balance, scale)
     name, given = _source(vectors, metric, labels=labels, distances=distances, affinities=affinities)
     rng = np.random.default_rng(seed)
     with workers(n_jobs) as pool:
@@ -81,16 +80,14 @@ def train_pairwise(
 
     last = history[-1]
     if not (balance_met := is_balanced(learned, balance)):
-        logging.getLogger("edgehash").warning(
+        note(
             f"a balance of {balance:g} was not met: at alpha = {last['alpha']:g}, "
             f"the least even bit has {last['balance']:.1%} of the rows on its smaller side"
         )
     return PairwiseResult(encoder, codes, target.start, history, reproduced, balance_met, last["alpha"])
 
 
-def _check_options(bits: int, p: Any, alpha: Any, balance: Any, scale: Any) -> None:
-    if not MIN_BITS <= bits <= MAX_BITS:
-        raise InputError(f"bits must be from {MIN_BITS} to {MAX_BITS:,}, not {bits!r}")
+def _check_options(p: Any, alpha: Any, balance: Any, scale: Any) -> None:
     if not (isinstance(p, Real) and 0 < float(p) <= MAX_P):
         raise InputError(f"p must be above 0 and at most {MAX_P}, not {p!r}")
     if not (isinstance(alpha, Real) and 0 <= float(alpha) <= 1e6):

@@ -30,7 +30,7 @@ REGION_BYTES, MAX_REGIONS, ROWS_PER_REGION = 1_400_000, 32, 375
 REGION_GAIN = 0.002  # the recall that regions must add, to be worth their bytes
 LADDER_ERROR = 0.7  # a ladder must win clearly: its uneven projections lose more in bit planes
 MIN_UNSPANNED = 0.06  # steering needs at least this share of the variance to lie beyond the signs' reach
-MUCH_UNSPANNED = 0.35  # from here on, recall rests on what the anchors teach, and more are worth their time
+MUCH_UNSPANNED = 0.35  # from here on recall rests on steering, so more anchors and steps are worth their time
 STEERING_RATE, ANCHORS_PER_STEP = 0.018, 50
 MIN_RANKING_ROWS = 300  # with fewer, the bias keeps its first guess and the query map is not tuned
 MIN_DECODER_ROWS, BLUR = 1024, 0.15  # fewer are made up by copies, with this share of their variance as noise
@@ -191,6 +191,7 @@ class _Trainer:
         before = self.piloted("least squares", codebook)
         steps, rate = len(anchors.points) // ANCHORS_PER_STEP, STEERING_RATE * self.unspanned**0.5
         rate *= min(1, STEERING_ANCHORS / len(anchors.points))  # a longer run must not wander further
+        steps *= 2 if self.unspanned >= MUCH_UNSPANNED else 1
         steered = steer(before.scorer, self.full.terms, anchors, steps, rate, self.rng, self.pool)
         return steered if self.piloted("steered", steered).recall > before.recall else codebook
 
