@@ -97,6 +97,7 @@ class Reader:
             "ids": "text" if info.text_ids else "integer",
             "next_id": info.next_id,
             "dimensions": info.dimensions,
+            "features": list(self.features),
             "bits": info.bits,
             "metric": self.metric,
             "scoring": self.scoring,

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from device_sim import index as device
 from device_sim.errors import InputError
-from device_sim.hits import Hits
 from edgehash import host, progress
 
 
@@ -45,7 +44,10 @@ class Index(device.Index):
         from edgehash.data import read_vectors
 
         rows = read_vectors(vectors, features=self.features)
-        return rows[:][0] if getattr(vectors, "ndim", 2) == 1 else rows
+        is_single = (
+            getattr(vectors, "ndim", 2) == 1 and np.ndim(next(iter(vectors))) == 0
+        )  # not a column of lists
+        return rows[:][0] if is_single else rows
 
     def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
         return progress.task("Encoding the items", rows)
@@ -93,6 +95,8 @@ def search_together(
     bundles: Mapping[str, Index] | Sequence[Index | str | PathLike[str]],
     vectors: Any,
     k: int = 10,
+    *,
+    column: Any = None,
     **options: Any,
 ) -> list[NamedHit] | list[list[NamedHit]]:
     """Search several bundles as one. Their models may differ, but not their embedder or metric.
@@ -110,7 +114,12 @@ def search_together(
     if not bundles:
         raise InputError("there is no bundle to search")
 
-    results: dict[str, Hits] = {name: index.search(vectors, k, **options) for name, index in bundles.items()}
+    def queries_for(index: Index) -> Any:
+        from edgehash.data import read_vectors
+
+        return vectors if column is None else read_vectors(vectors, column=column, features=index.features)
+
+    results = {name: index.search(queries_for(index), k, **options) for name, index in bundles.items()}
     _check_comparable(bundles)  # after searching, which notices a bundle that was exported anew
     first = next(iter(results.values())).ids
     merged, is_partial = [], any(hits.partial for hits in results.values())

@@ -37,6 +37,7 @@ def side_files(blueprint: Blueprint) -> dict[str, bytes]:
         "encoder": encoder and ENCODER_FILE,
         "embedder": blueprint.embedder,
         "dimensions": encoder and encoder.dimensions,
+        "features": blueprint.features,
         "metric": encoder and encoder.metric,
         "scoring": encoder.scoring if encoder else "hamming",
         "bits": blueprint.bits,

@@ -22,7 +22,8 @@ from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
-from edgehash.training.model import Model, trained_columns
+from edgehash.training.model import Model
+from edgehash.training.train import as_model
 from export.bundle import check_destination, check_storage, side_files, write_bundle
 from export.index_file import Blueprint, Items, empty_index
 
@@ -63,16 +64,17 @@ def export(
         raise InputError("give vectors or codes, not both")
     folder, runtime = Path(bundle), host.runtime()
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
-    model = Model.load(model) if isinstance(model, str | PathLike) else model
-    columns = {"ids": ids, "groups": groups, "payloads": payloads}
+    given, model, columns = model, as_model(model), {"ids": ids, "groups": groups, "payloads": payloads}
+    if embedder and model.embedder not in (None, embedder):
+        raise InputError(f"the model was trained on vectors from {model.embedder!r}, not from {embedder!r}")
     if vectors is None:
-        model = _as_model(model, None, embedder)
         table = _code_table(model, model.codes if codes is None else codes, rerank, **columns)
     else:
-        table = read_table(vectors, column=column, features=trained_columns(model), **columns)
-        model = _as_model(model, table.vectors, embedder)
+        table = read_table(vectors, column=column, features=model.features, **columns)
         _check_vectors(model, table.vectors, "vectors")
-    features = table.features or model.features
+        if hasattr(given, "fit"):  # an estimator has kept nothing of what its items are like
+            model = as_model(given, table.vectors)
+    features = model.features or table.features
     examples = None if queries is None else read_vectors(queries, features=features)
     if examples is not None:
         _check_vectors(model, examples, "queries")
@@ -80,7 +82,9 @@ def export(
             raise InputError("there are no queries to calibrate the partitions on")
     elif partitions == "auto" and "sample_queries" in model.summary:
         partitions = 0  # its queries are unlike its items, so the items cannot show how many to probe
-    blueprint = Blueprint(model.bits, model.encoder, model.calibration, model.embedder, rerank, features)
+    blueprint = Blueprint(
+        model.bits, model.encoder, model.calibration, model.embedder or embedder, rerank, features
+    )
     write_items(
         folder,
         replace(blueprint, storage_limit=_storage_limit(device, storage)),
@@ -139,16 +143,6 @@ def write_items(
             calibrate=calibrate,
             **permissions,
         )
-
-
-def _as_model(model: Any, vectors: Vectors | None, embedder: str | None) -> Model:
-    if not isinstance(model, Model):
-        from edgehash.training.train import model_of
-
-        model = model_of(model, vectors)
-    if embedder and model.embedder not in (None, embedder):
-        raise InputError(f"the model was trained on vectors from {model.embedder!r}, not from {embedder!r}")
-    return replace(model, embedder=model.embedder or embedder)
 
 
 def _check_vectors(model: Model, vectors: Vectors, name: str) -> None:

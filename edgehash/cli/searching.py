@@ -10,7 +10,7 @@ import numpy as np
 from device_sim.errors import InputError
 from device_sim.hits import Hits
 from device_sim.reader import Filter
-from edgehash.data import read_ids, read_table
+from edgehash.data import read_ids, read_vectors
 from edgehash.index import Index, search_together
 from edgehash.reports.text import printable
 
@@ -39,16 +39,16 @@ def print_search(
     options |= {"allow": None if allow is None else Filter(read_ids(allow))}
     if ids:
         options["ids"] = ids
-    else:  # each of several bundles takes the columns in its own order
-        table = read_table(queries, column=column, features=index.features)
-        options["vectors"] = table if also else table.vectors
+    elif not also:
+        options["vectors"] = read_vectors(queries, column=column, features=index.features)
 
     if also:
         if ids or radius is not None:
             raise InputError("--also goes with a file of queries and -k, not with --id or --radius")
         indexes = {bundle: index} | {path: Index(path, embedder=embedder) for path in also}
         lines: Iterator[Line] = (
-            _named_line(indexes, hits) for hits in search_together(indexes, k=k, **options)
+            _named_line(indexes, hits)
+            for hits in search_together(indexes, queries, k, column=column, **options)
         )
     elif radius is None:
         lines = _lines(index, index.search(k=k, **options))

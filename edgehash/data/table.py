@@ -60,6 +60,13 @@ def read_table(
     """
     given = {"ids": ids, "labels": labels, "payloads": payloads, "groups": groups}
     given = {role: value for role, value in given.items() if value is not None}
+    if (
+        features
+        and hasattr(source, "to_frame")
+        and hasattr(source, "keys")
+        and shares_names(features, list(map(str, source.keys())))
+    ):
+        source = source.to_frame().T.infer_objects()  # one row of a DataFrame
     if is_path(source):
         path, name = locate(source)
         with opened(path) as contents:

@@ -41,7 +41,7 @@ SURE_DIGITS = 6
 @dataclass(frozen=True)
 class FootRow:
     line: int
-    name: str  # the words in the cells that are not features
+    names: list[str]  # the cells that are neither features nor numbers
     units: NDArray[np.float64]  # the place value of each feature's last written digit
 
 
@@ -54,8 +54,15 @@ def count_totals(records: Records, features: Sequence[str], vectors: NDArray[np.
     if len(foot) < 2 or len(foot[0].units) != vectors.shape[1]:
         return 0
     named = next((count for count, row in enumerate(foot[:0:-1]) if not _summaries(row)), len(foot) - 1)
-    for count in range(named + 1, 0, -1):  # from the top, as "Average" does not count the "Total" above it
-        if count < len(foot) and _is_totals(foot[-count], foot[:-count], vectors[:-count], vectors[-count]):
+    for count in range(len(foot) - 1, 0, -1):  # from the top: "Average" does not count the "Total" above it
+        is_totals = partial(_is_totals, above=foot[:-count], body=vectors[:-count])
+        if (count == named + 1 or _summaries(foot[-count])) and is_totals(foot[-count], vectors[-count]):
+            for row, values in zip(foot[-count:][1:], vectors[-count:][1:], strict=True):
+                if not is_totals(row, values):
+                    raise InputError(
+                        f"line {foot[-count].line} summarises the rows above it, "
+                        f"but line {row.line} follows. Delete the summary"
+                    )
             note(f"not used as vectors: the totals from line {foot[-count].line} on")
             return count
     return 0
@@ -63,8 +70,8 @@ def count_totals(records: Records, features: Sequence[str], vectors: NDArray[np.
 
 def _foot_row(line: int, cells: dict[str, Any], features: Sequence[str]) -> FootRow:
     numbers = np.hstack([cells.pop(name) for name in features]).tolist()
-    name = " ".join(cell for cell in cells.values() if not is_number(cell))
-    return FootRow(line, name.strip(), np.array([_unit(text) for text in numbers if is_number(text)]))
+    names = [cell for cell in cells.values() if cell.strip() and not is_number(cell)]
+    return FootRow(line, names, np.array([_unit(text) for text in numbers if is_number(text)]))
 
 
 def _unit(text: str) -> float:
@@ -74,11 +81,14 @@ def _unit(text: str) -> float:
 
 
 def _summaries(row: FootRow) -> list[Callable[..., Any]]:
-    name = TRIMMINGS.sub("", row.name.lower())
-    return next((summaries for pattern, summaries in SUMMARIES.items() if re.fullmatch(pattern, name)), [])
+    names = [TRIMMINGS.sub("", name.lower()) for name in (" ".join(row.names), *row.names)]
+    matches = (
+        each for pattern, each in SUMMARIES.items() if any(re.fullmatch(pattern, name) for name in names)
+    )
+    return next(matches, [])
 
 
-def _is_totals(row: FootRow, above: list[FootRow], body: NDArray[np.float32], values: NDArray[Any]) -> bool:
+def _is_totals(row: FootRow, values: NDArray[Any], above: list[FootRow], body: NDArray[np.float32]) -> bool:
     sums, mass, peaks = _sums(body)
     sizes = abs(values)
     units = np.median([np.where(other.units, other.units, 1) for other in above], axis=0)
@@ -104,7 +114,7 @@ def _is_totals(row: FootRow, above: list[FootRow], body: NDArray[np.float32], va
         closeness = sizes[added] / np.maximum(row.units, 2 * errors)[added]
         excess = sizes[added] / peaks[added]
         digits = np.log10(closeness.clip(1)).sum() + 2 * np.log10(excess.clip(1)).sum()
-        if digits >= SURE_DIGITS and len(body) > 2 and not row.name:
+        if digits >= SURE_DIGITS and len(body) > 2 and not row.names:
             return True
         is_suspect = digits >= (SUSPECT_DIGITS if len(body) > 2 else SURE_DIGITS)
     if is_suspect:

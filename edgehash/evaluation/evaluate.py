@@ -23,6 +23,7 @@ from edgehash.evaluation.truth import Truth, find_truth
 from edgehash.exact import Features, Rows
 from edgehash.index import Index
 from edgehash.training.model import Model
+from edgehash.training.train import as_model
 
 DRAWN_QUERIES = 1000
 MAX_K = 1000
@@ -62,7 +63,7 @@ def evaluate(
     ids: Any = None,
     labels: Any = None,
     query_labels: Any = None,
-    model: str | PathLike[str] | Model | None = None,
+    model: Any = None,
     seed: int = 0,
 ) -> Evaluation:
     """Compare the bundle's hits with exact search over the `vectors` and `ids` that it was made from.
@@ -70,13 +71,13 @@ def evaluate(
     queries       by default up to 1,000 of the items, each left out of its own search
     radius        for precision within a Hamming radius, which is inclusive
     labels        for k-NN label accuracy; `query_labels` defaults to the same column of the queries
-    model         adds the training record; needed if the model was a Pipeline that transforms the vectors
+    model         as `export` took it. Adds the training record; needed for a Pipeline that has other steps
     """
     k = whole_number(k, "k", MAX_K)
     if radius < 0 or seed < 0:
         raise InputError(f"the radius and the seed cannot be negative, but are {radius} and {seed}")
     index = bundle if isinstance(bundle, Reader) else Index(bundle)
-    info, model = index.info(), Model.load(model) if isinstance(model, str | PathLike) else model
+    info, model = index.info(), None if model is None else as_model(model)
     table = read_table(vectors, column=column, features=index.features, ids=ids, labels=labels)
     if index.dimensions not in (0, width := table.vectors.shape[1]):
         raise InputError(f"the bundle takes {index.dimensions:,} dimensions, but the vectors have {width:,}")

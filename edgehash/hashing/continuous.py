@@ -19,7 +19,7 @@ from device_sim.errors import InputError
 from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash.data.vectors import Vectors, batches, some_rows
 from edgehash.hashing.features import features_of, linear_encoder, take_features, unit_rows
-from edgehash.hashing.inputs import check_metric, checked_vectors, seeded
+from edgehash.hashing.inputs import check_columns, check_metric, checked_vectors, seeded
 
 Codes = NDArray[np.uint8]  # (rows, bits) of 0 and 1
 
@@ -115,7 +115,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
             raise InputError(f"at least 2 coded vectors are needed to start from, not {len(vectors)}")
 
         self._rng = seeded(self.random_state)
-        self.n_features_in_ = vectors.shape[1]
+        check_columns(self, X, vectors, reset=True)
         self.centre_ = np.zeros(vectors.shape[1], np.float32)
         self.items_ = self._given = 0
         self.reservoir_ = np.empty((0, vectors.shape[1]), np.float32)
@@ -206,6 +206,7 @@ class ContinuousHasher(TransformerMixin, BaseEstimator):
         vectors = checked_vectors(X, self.metric)
         if vectors.shape[1] != self.n_features_in_:
             raise InputError(f"the vectors have {vectors.shape[1]} dimensions, not {self.n_features_in_}")
+        check_columns(self, X, vectors, reset=False)
         return vectors
 
     def _check_options(self) -> None:

@@ -10,14 +10,15 @@ from typing import Any, Self, get_args
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from device_sim.encoder import Encoder, Floats, Metric, Scoring
 from device_sim.errors import InputError
 from device_sim.format import MAX_BITS, MIN_BITS
 from edgehash import progress
+from edgehash.data import read_vectors
 from edgehash.data.vectors import Vectors, batches
-from edgehash.hashing.inputs import check_metric, checked_queries, checked_vectors, seeded
+from edgehash.hashing.inputs import check_columns, check_metric, checked_queries, checked_vectors, seeded
 from edgehash.hashing.pairwise.train import train_pairwise
 from edgehash.hashing.retrieval import train_retrieval
 from edgehash.hashing.sample import draw_sample
@@ -113,6 +114,9 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         if X is None and norm is None:
             raise InputError("training needs vectors, unless it is given distances or affinities")
 
+        if hasattr(X, "columns") and hasattr(queries, "columns"):
+            queries = read_vectors(queries, features=list(map(str, X.columns)))
+
         with progress.shown(self.verbose):
             with progress.task("Checking the vectors"):
                 vectors = None if X is None else checked_vectors(X, self.metric)
@@ -126,7 +130,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             delattr(self, name)  # what an earlier fit learned under another objective
         self.__dict__.update(learned)
         if vectors is not None:
-            self._check_columns(X, vectors, reset=True)
+            check_columns(self, X, vectors, reset=True)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -194,13 +198,6 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         if not (self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0)):
             raise InputError(f"n_jobs must be None or a whole number other than 0, not {self.n_jobs!r}")
 
-    def _check_columns(self, X: Any, vectors: Vectors, *, reset: bool) -> None:
-        """Record or compare the number of columns and their names."""
-        try:
-            validate_data(self, X if hasattr(X, "columns") else vectors, reset=reset, skip_check_array=True)
-        except ValueError as error:
-            raise InputError(str(error)) from None
-
     def _encoder(self) -> Encoder:
         check_is_fitted(self, "encoder_")
         if self.encoder_ is None:
@@ -210,7 +207,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _encode(self, X: Any, dtype: type) -> np.ndarray:
         encoder = self._encoder()
         vectors = checked_vectors(X, encoder.metric)
-        self._check_columns(X, vectors, reset=False)
+        check_columns(self, X, vectors, reset=False)
         encoded: np.ndarray = np.empty((len(vectors), encoder.signs), dtype)
         row = 0
         for batch in batches(vectors):

@@ -4,6 +4,7 @@ from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 
 from device_sim.encoder import Metric
 from device_sim.errors import InputError
@@ -67,6 +68,16 @@ def checked_queries(values: Any, metric: Metric, dimensions: int) -> Vectors:
         raise InputError(f"in the sample queries: {error}") from None
     check_query_shape(queries, dimensions)
     return queries
+
+
+def check_columns(estimator: Any, given: Any, vectors: Vectors, *, reset: bool) -> None:
+    """Record or compare the number of columns and their names, as scikit-learn does."""
+    try:
+        validate_data(
+            estimator, given if hasattr(given, "columns") else vectors, reset=reset, skip_check_array=True
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def check_rows(vectors: Vectors, metric: Metric) -> None:

@@ -88,7 +88,7 @@ class Trials:
         self.vectors, self.metric, self.items, self.k, self.pool = table.vectors, metric, items, k, pool
         self.profile, self.storage = replace(profile, storage=None), profile.storage
         self.column_bytes = round(_column_bytes(table) * items / len(self.vectors))
-        self.column_bytes += sum(len(name) + 1 for name in table.features)
+        self.features = table.features
         # The same draws as `FlowHasher` makes, so that a full training here gives the very same model.
         self.rng = np.random.default_rng(seed)
         with progress.task("Drawing a sample"):
@@ -183,7 +183,9 @@ class Trials:
 
             options = []
             for rerank in reranks:
-                blueprint = Blueprint(encoder.bits, encoder, calibration, rerank=rerank)
+                blueprint = Blueprint(
+                    encoder.bits, encoder, calibration, rerank=rerank, features=self.features
+                )
                 latency, encodes_with = self._simulate(bundle, rerank)
                 options.append(
                     Option(

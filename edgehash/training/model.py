@@ -37,6 +37,7 @@ class Model:
         return {
             "format": VERSION,
             "dimensions": encoder.dimensions if encoder else 0,
+            "features": list(self.features),
             "bits": self.bits,
             "metric": encoder and encoder.metric,
             "scoring": encoder.scoring if encoder else "hamming",
@@ -126,8 +127,3 @@ def _description(path: Path) -> dict[str, Any] | None:
 def check_model_destination(path: Path) -> None:
     if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _description(path))):
         raise InputError(f"{path} exists and is not an edgehash model; choose another name")
-
-
-def trained_columns(model: Any) -> tuple[str, ...]:
-    """The feature columns of a `Model`, or of a fitted scikit-learn estimator."""
-    return model.features if isinstance(model, Model) else tuple(getattr(model, "feature_names_in_", ()))

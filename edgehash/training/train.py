@@ -9,7 +9,7 @@ from device_sim.errors import InputError
 from device_sim.values import pack_bits
 from edgehash.data import Vectors, read_matrix, read_table, read_vectors
 from edgehash.training.calibration import calibrate
-from edgehash.training.model import Model, check_model_destination, trained_columns
+from edgehash.training.model import Model, check_model_destination
 from export.index_file import Calibration
 
 SUMMARY = ("recall", "sample_queries", "reproduced", "alpha", "balance_met")
@@ -56,6 +56,13 @@ def train(
     return model
 
 
+def as_model(model: Any, vectors: Vectors | None = None) -> Model:
+    """From a model's file, a `Model`, or what `model_of` takes."""
+    if isinstance(model, str | PathLike):
+        return Model.load(model)
+    return model if isinstance(model, Model) else model_of(model, vectors)
+
+
 def model_of(estimator: Any, vectors: Vectors | None) -> Model:
     """From a fitted hasher, or a Pipeline that ends in one. `vectors` show what its items are like."""
     from edgehash.training.pipelines import flattened, fold
@@ -67,13 +74,12 @@ def model_of(estimator: Any, vectors: Vectors | None) -> Model:
             f"a model is a file, a Model, a fitted hasher or a Pipeline that ends in one, not {hasher!r}"
         )
     described: dict[str, Any] = {
-        "features": trained_columns(estimator),
+        "features": tuple(getattr(steps[0][1], "feature_names_in_", ())),
         "summary": {name: getattr(hasher, f"{name}_") for name in SUMMARY if hasattr(hasher, f"{name}_")},
         "history": getattr(hasher, "history_", []),
     }
     if hasher.encoder_ is None:
         return Model(hasher.codes_.shape[1], codes=pack_bits(hasher.codes_), **described)
     encoder = fold(hasher.encoder_, transformers)
-    fits = vectors is not None and vectors.shape[1] == encoder.dimensions
-    calibration = calibrate(encoder, vectors) if vectors is not None and fits else Calibration()
+    calibration = Calibration() if vectors is None else calibrate(encoder, vectors)
     return Model(encoder.bits, encoder, calibration=calibration, **described)

@@ -239,7 +239,7 @@ def test_reading_npy_imports_only_numpy(tmp_path):
 
 
 def test_every_format_gives_the_same_index_file(tmp_path):
-    model = edgehash.train(VECTORS, bits=16, scoring="hamming", effort=0.05)
+    model = edgehash.train(WIDE, bits=16, scoring="hamming", effort=0.05)
     indexes = set()
     for name, write in WRITERS.items():
         write(tmp_path / name)

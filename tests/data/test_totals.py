@@ -90,3 +90,22 @@ def test_doubtful_totals_are_refused_with_their_line(text, tmp_path):
 def test_an_honest_last_row_is_kept(name, text, last, tmp_path):
     (tmp_path / name).write_text(text)
     np.testing.assert_array_equal(read_vectors(tmp_path / name)[-1], np.float32(last))
+
+
+@pytest.mark.parametrize(
+    "foot",
+    [
+        SHEET.describe(),
+        SHEET.agg(["sum", "var"]),
+        pd.concat([SHEET.agg(["sum"]), SHEET[:1].set_axis(["Max"])]),
+    ],
+)
+def test_totals_with_other_rows_below_are_refused(foot, tmp_path):
+    pd.concat([SHEET, foot]).to_csv(tmp_path / "a.csv", index_label="sku")
+    with pytest.raises(InputError, match="line 62 summarises"):
+        read_table(tmp_path / "a.csv", ids="sku")
+
+
+def test_totals_are_known_beside_other_text(tmp_path):
+    pd.concat([SHEET, SHEET.agg(["mean"])]).assign(kind="shoes").to_csv(tmp_path / "a.csv", index_label="sku")
+    assert read_table(tmp_path / "a.csv", ids="sku").ids.tolist() == list(range(100, 160))

@@ -8,7 +8,6 @@ from sklearn.preprocessing import StandardScaler
 
 import edgehash
 from edgehash import InputError
-from edgehash.training.train import model_of
 
 
 def share_found(found, distances, k=10):
@@ -90,7 +89,7 @@ def test_a_pipeline_is_judged_after_its_steps(items, queries, tmp_path):
         edgehash.evaluate(bundle, raw, asked)
     distances = cdist(pipeline[0].transform(asked), pipeline[0].transform(raw))
     expected = share_found(edgehash.Index(bundle).search(asked).ids, distances)
-    result = edgehash.evaluate(bundle, raw, asked, model=model_of(pipeline, raw))
+    result = edgehash.evaluate(bundle, raw, asked, model=pipeline)
     assert result.recall == pytest.approx(expected, abs=0.011)
 
 

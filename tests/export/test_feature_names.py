@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import edgehash
 from edgehash.cli import main
@@ -34,7 +35,6 @@ def index(model_file, items, tmp_path):
 
 def test_export_and_add(model_file, index, items, tmp_path):
     other = edgehash.Index(edgehash.export(model_file, shuffled(items[:1500]), tmp_path / "other"))
-    other.compact()
     other.add(shuffled(items[1500:]))
     other.compact()
     assert edgehash.Index(other.path).features == tuple(NAMES)
@@ -64,3 +64,40 @@ def test_bundles_that_are_searched_together_each_keep_their_order(index, items, 
 def test_a_missing_column_is_named(index, queries):
     with pytest.raises(edgehash.InputError, match="größe 7"):
         index.search(frame(queries).rename(columns={"größe 7": "weight"}))
+
+
+def test_a_series_is_one_named_row_or_a_column_of_vectors(index, queries):
+    expected = index.search(queries).ids.tolist()
+    assert index.search(shuffled(queries).assign(title="text").iloc[2]).ids.tolist() == expected[2]
+    assert index.search(pd.Series(list(queries))).ids.tolist() == expected
+
+
+def test_the_command_reads_the_queries_for_each_bundle(index, trained, items, queries, tmp_path, capsys):
+    unnamed = edgehash.export(trained(), queries, tmp_path / "unnamed")
+    first = edgehash.export(
+        edgehash.train(shuffled(items), bits=64, effort=0.1), frame(items), tmp_path / "first"
+    )
+    frame(queries).to_csv(file := tmp_path / "queries.csv", index=False)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["search", str(first), str(file), "--also", str(unnamed), "-k", "1", "--json"])
+    found = [json.loads(line)["ids"] for line in capsys.readouterr().out.splitlines()]
+    assert found == [[row] for row in range(len(queries))]
+
+
+def test_naming_other_columns_once_does_not_rename_the_models(model_file, items, tmp_path):
+    renamed = frame(items).rename(columns={"größe 7": "weight"})
+    bundle = edgehash.export(model_file, renamed, tmp_path / "bundle", column=list(renamed))
+    assert edgehash.Index(bundle).info()["features"] == NAMES
+    assert json.loads((bundle / "manifest.json").read_text())["features"] == NAMES
+
+
+def test_estimators_go_by_name_too(items, queries, tmp_path):
+    def fitted(examples):
+        hasher = edgehash.FlowHasher(bits=32, scoring="hamming", effort=0.05)
+        return hasher.fit(frame(items[:300]), queries=examples)
+
+    assert fitted(shuffled(queries)).history_ == fitted(frame(queries)).history_
+    bundle = edgehash.export(make_pipeline("passthrough", fitted(None)), shuffled(items), tmp_path / "bundle")
+    assert edgehash.Index(bundle).features == tuple(NAMES)
+    with pytest.raises(edgehash.InputError, match="same order"):
+        edgehash.ContinuousHasher().fit(frame(items), items > 3).transform(shuffled(queries))
