@@ -10,7 +10,11 @@ from benchmarks.common import one_by_one, race, recall, timed
 from benchmarks.patches import patch_queries
 
 # The process reports its own peak: the one that `wait` gives may be its parent's.
-MEASURED = "from device_sim import limits; from edgehash import cli; cli.main(); print(limits.usage().peak)"
+MEASURED = """
+import atexit, device_sim.limits, edgehash.cli
+atexit.register(lambda: print(device_sim.limits.usage().peak))
+edgehash.cli.main()
+"""
 
 
 def export(bench, count):
