@@ -44,10 +44,8 @@ class Index(device.Index):
         from edgehash.data import read_vectors
 
         rows = read_vectors(vectors, features=self.features)
-        is_single = (
-            getattr(vectors, "ndim", 2) == 1 and np.ndim(next(iter(vectors))) == 0
-        )  # not a column of lists
-        return rows[:][0] if is_single else rows
+        is_flat = getattr(vectors, "ndim", 2) == 1  # one vector, or a column of them
+        return rows[:][0] if is_flat and np.ndim(next(iter(vectors))) == 0 else rows
 
     def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
         return progress.task("Encoding the items", rows)

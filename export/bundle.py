@@ -56,7 +56,7 @@ def _start_of(path: Path) -> bytes:
 
 def check_destination(
     runtime: Runtime, folder: Path, *, overwrite: bool, discard_added: bool
-) -> dict[str, int]:
+) -> dict[str, float]:
     """Refuse a folder where writing would lose something. Returns header fields that retire its journal."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; a bundle is a folder")
@@ -141,9 +141,11 @@ def write_bundle(
                 check_model(sides[ENCODER_FILE], blueprint.encoder, vectors)
             if calibrate:
                 amendments["probes"] = calibrate(Snapshot(runtime, index))
-            length, _, share, _ = blueprint.calibration.usual  # inherited items show no drift
-            sums = {"added_length": blueprint.added * length, "added_share": blueprint.added * share}
-            amend_header(runtime, index, added=blueprint.added, **sums, **amendments)
+            if added := blueprint.added:
+                length, _, share, _ = blueprint.calibration.usual  # inherited items show no drift
+                amendments |= {"added": added, "added_length": added * length, "added_share": added * share}
+            if amendments:
+                amend_header(runtime, index, **amendments)
             del index
             sync(file)
         for name, content in sides.items():

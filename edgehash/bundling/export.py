@@ -22,6 +22,7 @@ from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
+from edgehash.training import calibration
 from edgehash.training.model import Model
 from edgehash.training.train import as_model
 from export.bundle import check_destination, check_storage, side_files, write_bundle
@@ -64,7 +65,8 @@ def export(
         raise InputError("give vectors or codes, not both")
     folder, runtime = Path(bundle), host.runtime()
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
-    given, model, columns = model, as_model(model), {"ids": ids, "groups": groups, "payloads": payloads}
+    is_estimator, model = hasattr(model, "fit"), as_model(model)
+    columns = {"ids": ids, "groups": groups, "payloads": payloads}
     if embedder and model.embedder not in (None, embedder):
         raise InputError(f"the model was trained on vectors from {model.embedder!r}, not from {embedder!r}")
     if vectors is None:
@@ -72,8 +74,8 @@ def export(
     else:
         table = read_table(vectors, column=column, features=model.features, **columns)
         _check_vectors(model, table.vectors, "vectors")
-        if hasattr(given, "fit"):  # an estimator has kept nothing of what its items are like
-            model = as_model(given, table.vectors)
+        if is_estimator and model.encoder:  # which has kept nothing of what its items are like
+            model = replace(model, calibration=calibration.calibrate(model.encoder, table.vectors))
     features = model.features or table.features
     examples = None if queries is None else read_vectors(queries, features=features)
     if examples is not None:

@@ -56,11 +56,11 @@ def train(
     return model
 
 
-def as_model(model: Any, vectors: Vectors | None = None) -> Model:
+def as_model(model: Any) -> Model:
     """From a model's file, a `Model`, or what `model_of` takes."""
     if isinstance(model, str | PathLike):
         return Model.load(model)
-    return model if isinstance(model, Model) else model_of(model, vectors)
+    return model if isinstance(model, Model) else model_of(model, None)
 
 
 def model_of(estimator: Any, vectors: Vectors | None) -> Model:
