@@ -69,8 +69,9 @@ class Index(device.Index):
         if isinstance(vectors, str | PathLike) or hasattr(vectors, "columns") or hasattr(vectors, "vectors"):
             from edgehash.data import read_table
 
+            features = self.info()["features"]  # the bundle may have been exported anew since it was opened
             table = read_table(
-                vectors, column=column, features=self.features, ids=ids, groups=groups, payloads=payloads
+                vectors, column=column, features=features, ids=ids, groups=groups, payloads=payloads
             )
             vectors, ids, groups, payloads = table.vectors, table.ids, table.groups, table.payloads
         return super().add(vectors, ids, codes=codes, groups=groups, payloads=payloads, replace=replace)
@@ -115,7 +116,11 @@ def search_together(
     def queries_for(index: Index) -> Any:
         from edgehash.data import read_vectors
 
-        return vectors if column is None else read_vectors(vectors, column=column, features=index.features)
+        return (
+            vectors
+            if column is None
+            else read_vectors(vectors, column=column, features=index.info()["features"])
+        )
 
     results = {name: index.search(queries_for(index), k, **options) for name, index in bundles.items()}
     _check_comparable(bundles)  # after searching, which notices a bundle that was exported anew

@@ -101,3 +101,10 @@ def test_estimators_go_by_name_too(items, queries, tmp_path):
     assert edgehash.Index(bundle).features == tuple(NAMES)
     with pytest.raises(edgehash.InputError, match="same order"):
         edgehash.ContinuousHasher().fit(frame(items), items > 3).transform(shuffled(queries))
+
+
+def test_an_open_index_adds_by_the_names_of_a_bundle_that_replaced_its_own(index, items, queries):
+    model = edgehash.train(shuffled(items), bits=64, effort=0.1)
+    edgehash.export(model, None, index.path, overwrite=True)
+    index.add(frame(queries))
+    assert np.array_equal(index.codes(), index.encode(queries[:, ::-1]))
