@@ -16,8 +16,8 @@ from device_sim import abi
 from device_sim.runtime import address
 from device_sim.snapshot import Snapshot
 from edgehash import host
-from export.runtime.build import compile_object
-from export.runtime.targets import TARGETS
+from edgehash_export.runtime.build import compile_object
+from edgehash_export.runtime.targets import TARGETS
 
 QUERIES, MILLION = 6, 1_000_000
 

@@ -72,9 +72,9 @@ def compile_runtime(vector_bytes: int, path: Path) -> None:
 
     from device_sim.files import replacing
     from edgehash import progress
-    from export.runtime.build import compile_object
-    from export.runtime.image import link_image
-    from export.runtime.targets import Target, x86_64
+    from edgehash_export.runtime.build import compile_object
+    from edgehash_export.runtime.image import link_image
+    from edgehash_export.runtime.targets import Target, x86_64
 
     triple = get_process_triple() + ("-elf" if sys.platform == "win32" else "")
     with progress.task("Compiling the kernel (once)"):

@@ -6,8 +6,8 @@ from pathlib import Path
 from device_sim.errors import InputError
 from device_sim.files import replacing
 from edgehash import host, progress
-from export.reference import reference_index
-from export.runtime.package import check_target, runtime_files
+from edgehash_export.reference import reference_index
+from edgehash_export.runtime.package import check_target, runtime_files
 
 
 def write_runtime(target: str, folder: str | PathLike[str], *, benchmark: bool = False) -> list[Path]:

@@ -15,8 +15,15 @@ from device_sim.runtime import Runtime
 from device_sim.snapshot import Bytes, Snapshot
 from device_sim.staging import SIDE_FILES, settle, staged
 from device_sim.store import Store
-from export.index_file import Blueprint, Items, amend_header, empty_index, fill_index, synthetic_vectors
-from export.onnx_encoder import check_model, encoder_model
+from edgehash_export.index_file import (
+    Blueprint,
+    Items,
+    amend_header,
+    empty_index,
+    fill_index,
+    synthetic_vectors,
+)
+from edgehash_export.onnx_encoder import check_model, encoder_model
 
 OUR_FILES = (INDEX_FILE, JOURNAL_FILE, *SIDE_FILES)
 # What the first bytes of each hold. An app may have a manifest.json of its own.

@@ -5,7 +5,7 @@ import numpy as np
 from device_sim import abi
 from device_sim.runtime import Runtime
 from device_sim.snapshot import Bytes
-from export.index_file import Blueprint, Items, empty_index, fill_index
+from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
 
 ITEMS, WORDS = 131_072, 2
 

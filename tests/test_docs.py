@@ -142,7 +142,7 @@ def test_the_readme_links_every_page():
 @each_page
 def test_examples_use_only_the_public_names(page):
     code = "".join(token.content for token in parsed(page) if token.info == "python")
-    assert not re.findall(r"(?:from|import) (?:edgehash\.|device_sim|export)\S*", code)
+    assert not re.findall(r"(?:from|import) (?:edgehash[._]|device_sim)\S*", code)
     assert set(re.findall(r"\bedgehash\.(\w+)\(", page.read_text("utf-8"))) <= set(edgehash.__all__)
 
 

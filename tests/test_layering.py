@@ -37,9 +37,9 @@ def imports_in(path):
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
-        ("device_sim", ["edgehash", "export", "scipy", "sklearn", "onnx"]),
+        ("device_sim", ["edgehash", "edgehash_export", "scipy", "sklearn", "onnx"]),
         ("export", ["edgehash", "sklearn"]),
-        ("edgehash/flow", ["export"]),
+        ("edgehash/flow", ["edgehash_export"]),
         ("edgehash", []),
     ],
 )
@@ -48,6 +48,11 @@ def test_imports_run_one_way(folder, forbidden):
     assert found
     prefixes = tuple(f"{name}." for name in forbidden + PEERS)
     assert [(file, name) for file, name in found if f"{name}.".startswith(prefixes)] == []
+
+
+@pytest.mark.parametrize("folder", ["edgehash", "export", "device_sim", "benchmarks", "examples", "tests"])
+def test_the_export_folder_is_imported_only_as_edgehash_export(folder):
+    assert [file for file, name in imports_in(ROOT / folder) if name.split(".")[0] == "export"] == []
 
 
 def test_each_part_of_edgehash_uses_only_those_before_it():

@@ -21,8 +21,8 @@ from edgehash.data import Table, read_table
 from edgehash.hashing.adopt import fit_adopted_encoder
 from edgehash.interop import from_tool
 from edgehash.training.calibration import calibrate
-from export.bundle import check_destination
-from export.index_file import Blueprint
+from edgehash_export.bundle import check_destination
+from edgehash_export.index_file import Blueprint
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from edgehash.data.vectors import some_rows
 from edgehash.training import calibration
 from edgehash.training.model import Model
 from edgehash.training.train import as_model
-from export.bundle import check_destination, check_storage, side_files, write_bundle
-from export.index_file import Blueprint, Items, empty_index
+from edgehash_export.bundle import check_destination, check_storage, side_files, write_bundle
+from edgehash_export.index_file import Blueprint, Items, empty_index
 
 CHECKED_ROWS = 256
 CODES_A_BATCH = 65_536

@@ -24,7 +24,7 @@ from edgehash.bundling.residuals import fit_residuals, means_by_home
 from edgehash.data import Vectors, take
 from edgehash.data.vectors import some_rows
 from edgehash.exact import Features, exact_search
-from export.index_file import Blueprint, Items, empty_index, fill_index
+from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
 
 SMALLEST_BYTES = 8_000_000  # of codes. A phone scans less in about a millisecond.
 ROWS_A_CENTRE, SAMPLE_VALUES = 48, 1 << 26

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from device_sim.encoder import Encoder, Floats
-from export.index_file import Residuals
+from edgehash_export.index_file import Residuals
 
 EFFORT = 0.5  # of a training
 

@@ -33,7 +33,7 @@ from edgehash.simulation.simulate import simulate
 from edgehash.simulation.speed import seconds_an_item
 from edgehash.training.calibration import calibrate
 from edgehash.training.model import Model
-from export.index_file import Blueprint, Items, empty_index, fill_index
+from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
 
 QUICK_ROWS, QUICK_EFFORT = 5000, 0.05
 FULL_ROWS = 250_000

@@ -14,8 +14,8 @@ from device_sim.runtime import buffer
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
 from edgehash import host
-from export.index_file import Blueprint, empty_index
-from export.reference import ITEMS, reference_index
+from edgehash_export.index_file import Blueprint, empty_index
+from edgehash_export.reference import ITEMS, reference_index
 
 REFERENCE_QUERIES, TIMED_QUERIES = 201, 50
 

@@ -5,7 +5,7 @@ import numpy as np
 from device_sim.encoder import Encoder, Floats
 from edgehash.data import Vectors, take
 from edgehash.data.vectors import some_rows
-from export.index_file import Calibration
+from edgehash_export.index_file import Calibration
 
 SAMPLE_ROWS = 4000
 CURVE_QUERIES = 200

@@ -8,7 +8,7 @@ from skl2onnx.common.data_types import FloatTensorType, UInt8TensorType
 
 from edgehash.hashing.continuous import ContinuousHasher
 from edgehash.hashing.hasher import FlowHasher
-from export.onnx_encoder import Graph, add_bits, add_projection
+from edgehash_export.onnx_encoder import Graph, add_bits, add_projection
 
 __all__ = ["ContinuousHasher", "FlowHasher"]
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from device_sim.encoder import Affine, Encoder, Normalize, Quantiser
 from device_sim.errors import InputError
 from device_sim.files import replacing
-from export.index_file import Calibration
+from edgehash_export.index_file import Calibration
 
 FORMAT, VERSION = "edgehash-model", 1
 DESCRIPTION = "model.json"

@@ -10,7 +10,7 @@ from device_sim.values import pack_bits
 from edgehash.data import Vectors, read_matrix, read_table, read_vectors
 from edgehash.training.calibration import calibrate
 from edgehash.training.model import Model, check_model_destination
-from export.index_file import Calibration
+from edgehash_export.index_file import Calibration
 
 SUMMARY = ("recall", "sample_queries", "reproduced", "alpha", "balance_met")
 

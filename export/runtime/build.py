@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
-from export.runtime.targets import Target
+from edgehash_export.runtime.targets import Target
 
 
 def compile_object(target: Target) -> tuple[bytes, str]:
@@ -21,7 +21,7 @@ def compile_object(target: Target) -> tuple[bytes, str]:
             sys.executable,
             "-P",
             "-m",
-            "export.runtime.compiler",
+            "edgehash_export.runtime.compiler",
             json.dumps(asdict(target)),
             output,
         ]

@@ -1,7 +1,7 @@
 """From the kernel's numba source to an object file for one target.
 
 numba freezes the target's vector width into what it compiles, so each target needs a process of its own:
-`python -m export.runtime.compiler TARGET_AS_JSON OBJECT`, which `build.compile_object` runs.
+`python -m edgehash_export.runtime.compiler TARGET_AS_JSON OBJECT`, which `build.compile_object` runs.
 """
 
 import gc
@@ -16,7 +16,7 @@ from llvmlite import binding as llvm
 from device_sim import abi
 from device_sim.kernel import machine
 from device_sim.kernel.handle import INDEX
-from export.runtime.targets import Target
+from edgehash_export.runtime.targets import Target
 
 # numba takes these from the C library. Every target has the instruction.
 SQUARE_ROOTS = """

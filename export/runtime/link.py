@@ -8,7 +8,7 @@ from pathlib import Path
 
 from device_sim import abi
 from device_sim.errors import InputError
-from export.runtime.targets import Target
+from edgehash_export.runtime.targets import Target
 
 GLUE = Path(__file__).parent / "glue"
 PAGE_BYTES = 16_384  # Android 15 devices may use these, and refuse a library that is aligned for less

@@ -1,9 +1,9 @@
 """The files that an app needs to use the runtime on one target."""
 
 from device_sim.errors import InputError
-from export.runtime.build import compile_object
-from export.runtime.link import GLUE, jni_library, tools_folder, wasm_module
-from export.runtime.targets import TARGETS
+from edgehash_export.runtime.build import compile_object
+from edgehash_export.runtime.link import GLUE, jni_library, tools_folder, wasm_module
+from edgehash_export.runtime.targets import TARGETS
 
 ANDROID_ABIS = {"android-arm64": "arm64-v8a", "android-armv7": "armeabi-v7a", "android-x86_64": "x86_64"}
 

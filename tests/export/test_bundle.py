@@ -14,7 +14,7 @@ from device_sim.files import folder_bytes
 from device_sim.staging import current_file
 from edgehash import BudgetError, Index, InputError, Model
 from edgehash.bundling.export import bundle_bytes
-from export.index_file import Blueprint
+from edgehash_export.index_file import Blueprint
 
 
 def contents(folder):

@@ -12,7 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, Normalizer, PolynomialFeatures, 
 
 import edgehash
 from edgehash import FlowHasher, Index, InputError
-from export.onnx_encoder import check_model, encoder_model
+from edgehash_export.onnx_encoder import check_model, encoder_model
 
 
 def run(model, vectors):

@@ -6,7 +6,7 @@ import pytest
 
 from device_sim import abi
 from device_sim.format import METRICS
-from export.runtime.link import GLUE
+from edgehash_export.runtime.link import GLUE
 from tests.runtime.tools import MACHINES, need, run
 
 STRUCTURES = {

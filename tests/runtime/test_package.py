@@ -9,7 +9,7 @@ from device_sim import abi
 from device_sim.runtime import address
 from device_sim.snapshot import Snapshot
 from edgehash import host
-from export.runtime.targets import TARGETS
+from edgehash_export.runtime.targets import TARGETS
 from tests.runtime.tools import IS_LONG, MACHINES, need, run
 
 BUILT = list(TARGETS) if IS_LONG else [*MACHINES, "ios-arm64", "wasm32"]

@@ -57,7 +57,7 @@ def test_the_process_imports_nothing_of_the_workstation():
     code = "import sys, device_sim.simulator as s; s._model_opener(); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "onnxruntime" in modules.split()
-    assert not {"numba", "scipy", "sklearn", "onnx", "edgehash", "export"} & set(modules.split())
+    assert not {"numba", "scipy", "sklearn", "onnx", "edgehash", "edgehash_export"} & set(modules.split())
 
 
 @on_linux

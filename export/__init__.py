@@ -1,1 +1,0 @@
-"""Arrays in, files out: the ONNX encoder, the bundle and the device runtime."""
