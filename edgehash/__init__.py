@@ -10,6 +10,8 @@ Each name is imported when first used, so that searching never loads numba or sc
 from importlib import import_module
 from typing import Any
 
+import device_sim  # noqa: F401 (switches off onnxruntime's telemetry)
+
 _HOMES = {
     "BudgetError": "device_sim.errors",
     "ContinuousHasher": "edgehash.training.estimators",

@@ -11,12 +11,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import edgehash  # before onnxruntime, to switch off its telemetry
+
+# isort: split
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-
-import edgehash
 
 EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 folder, question = Path(sys.argv[1]), sys.argv[2]
