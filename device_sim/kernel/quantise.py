@@ -131,7 +131,8 @@ def search_signs(couplings: Address, count: int, flips: int, pull: Pointer, sign
         values[j] = np.float32(0)
         barred_until[j] = np.float32(0) if j < count else NEVER
         indices[j] = np.float32(np.int32(2**23 + j))  # j is then in the lowest bits
-    for boost in BOOSTS:
+    for sweep in range(len(BOOSTS)):
+        boost = BOOSTS[sweep % len(BOOSTS)]  # so that the compiler can rule out an IndexError
         for j in range(count):
             bound = bound_of(couplings, j)
             wanted = values[j] + OVERSHOOT * (boost * (values[j] + pull[j]) - values[j])
