@@ -52,8 +52,8 @@ def test_a_parquet_file_with_text_ids_passes_a_device_in_three_commands(run, ite
     run("train items.parquet -o model --bits 64 --effort 0.1 --metric cosine --embedder mini")
     run("export model items.parquet --ids sku --payloads title -o bundle --device ios-extension")
     assert "pass" in run("simulate bundle items.parquet --device ios-extension --latency 1s")
-    [found] = lines(run("search bundle --id sku-0007 -k 1 --json"))
-    assert (found["ids"], found["payloads"]) == (["sku-0007"], ["sku-1992"])
+    [found] = lines(run("search bundle --id sku-0007 --json"))
+    assert ("sku-0007", "sku-1992") in zip(found["ids"], found["payloads"], strict=True)
     assert "'mini', not from 'maxi'" in run("search bundle items.parquet --embedder maxi", 2)
 
 
@@ -72,7 +72,7 @@ def test_search_prints_what_python_finds_however_it_is_asked(run, queries):
 
 
 @pytest.mark.usefixtures("files")
-def test_items_come_and_go(run, items):
+def test_items_come_and_go(run, items, queries):
     assert run("add bundle queries.npy").split() == [str(key) for key in range(2000, 2030)]
     Path("gone.txt").write_text("0\n2001\n")
     Path("some.txt").write_text("0\n1\n2001\n2002\na note\n007\n")
@@ -81,14 +81,16 @@ def test_items_come_and_go(run, items):
     run("compact bundle")
     assert json.loads(run("info bundle --json"))["items"] == 2027
     assert sorted(lines(run("search bundle queries.npy --allow some.txt --json"))[0]["ids"]) == [1, 2002]
-    assert 2000 in lines(run("search bundle queries.npy --radius 2 --json"))[0]["ids"]
+    near = lines(run("search bundle queries.npy --radius 4 --json"))[0]["ids"]
+    assert 2000 in near
+    assert near == edgehash.Index("bundle").within(queries[0], 4).ids.tolist()
 
     run("export model -o notes")
     np.save("note.npy", items[0])
     Path("title.txt").write_text("my note")
     run("add notes note.npy --payloads title.txt")
-    [found] = lines(run("search bundle note.npy --also notes -k 1 --json"))
-    assert (found["bundles"], found["payloads"]) == (["notes"], ["my note"])
+    [found] = lines(run("search bundle note.npy --also notes --json"))
+    assert ("notes", "my note") in zip(found["bundles"], found["payloads"], strict=True)
 
 
 @pytest.mark.usefixtures("files")

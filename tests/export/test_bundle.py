@@ -224,7 +224,7 @@ def test_adopted_codes_are_searched_with_a_new_embedding_and_keep_growing(traine
     assert np.mean([key in row for key, row in zip(ids[500:], found, strict=True)]) > 0.95
     assert index.payloads("item 7") == ["item 7"]
     index.add(renewed[0] + 5, "later")
-    assert index.search(renewed[0] + 5, 1).ids.tolist() == ["later"]
+    assert "later" in index.within(renewed[0] + 5, 0).ids.tolist()
 
 
 def test_adopting_a_bundle_keeps_its_metric_and_pairs_vectors_with_their_own_codes(trained, items, tmp_path):

@@ -24,8 +24,13 @@ def shuffled(rows):
 @pytest.fixture(scope="module")
 def model_file(items, tmp_path_factory):
     path = tmp_path_factory.mktemp("named") / "model"
-    edgehash.train(frame(items), path, bits=64, effort=0.1)
+    edgehash.train(frame(items), path, bits=64, scoring="weighted", effort=0.1)
     return path
+
+
+@pytest.fixture(scope="module")
+def backwards(items):
+    return edgehash.train(shuffled(items), bits=64, scoring="weighted", effort=0.1)
 
 
 @pytest.fixture
@@ -54,11 +59,18 @@ def test_search_evaluate_and_simulate(index, items, queries, tmp_path, capsys):
     assert edgehash.evaluate(index, shuffled(items), file) == edgehash.evaluate(index, items, queries)
 
 
-def test_bundles_that_are_searched_together_each_keep_their_order(index, items, queries, tmp_path):
-    model = edgehash.train(shuffled(items), bits=64, effort=0.1)
-    other = edgehash.export(model, frame(queries), tmp_path / "other")
-    hits = edgehash.search_together([index, other], frame(queries), k=1)
-    assert [(hit.bundle, hit.id) for [hit] in hits] == [(str(other), row) for row in range(len(queries))]
+def assert_ranks_as_alone(found, bundle, rows):
+    """`found` has every item for each query, as (bundle, id). `rows` are in the order of its model."""
+    alone = edgehash.Index(bundle).search(rows, len(found[0])).ids.tolist()
+    assert [[key for name, key in hits if name == str(bundle)] for hits in found] == alone
+
+
+def test_bundles_that_are_searched_together_each_keep_their_order(index, backwards, items, queries, tmp_path):
+    other = edgehash.export(backwards, frame(items[:20]), tmp_path / "other")
+    rows = edgehash.search_together([index, other], frame(queries), k=len(index) + 20)
+    found = [[(hit.bundle, hit.id) for hit in hits] for hits in rows]
+    assert_ranks_as_alone(found, index.path, queries)
+    assert_ranks_as_alone(found, other, queries[:, ::-1])
 
 
 def test_a_missing_column_is_named(index, queries):
@@ -72,16 +84,16 @@ def test_a_series_is_one_named_row_or_a_column_of_vectors(index, queries):
     assert index.search(pd.Series(list(queries))).ids.tolist() == expected
 
 
-def test_the_command_reads_the_queries_for_each_bundle(index, trained, items, queries, tmp_path, capsys):
-    unnamed = edgehash.export(trained(), queries, tmp_path / "unnamed")
-    first = edgehash.export(
-        edgehash.train(shuffled(items), bits=64, effort=0.1), frame(items), tmp_path / "first"
-    )
+def test_the_command_reads_the_queries_for_each_bundle(trained, backwards, items, queries, tmp_path, capsys):
+    first = str(edgehash.export(backwards, frame(items[:20]), tmp_path / "first"))
+    unnamed = str(edgehash.export(trained(), items[20:40], tmp_path / "unnamed"))
     frame(queries).to_csv(file := tmp_path / "queries.csv", index=False)
     with pytest.raises(SystemExit, match=r"^0$"):
-        main(["search", str(first), str(file), "--also", str(unnamed), "-k", "1", "--json"])
-    found = [json.loads(line)["ids"] for line in capsys.readouterr().out.splitlines()]
-    assert found == [[row] for row in range(len(queries))]
+        main(["search", first, str(file), "--also", unnamed, "-k", "40", "--json"])
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    found = [list(zip(line["bundles"], line["ids"], strict=True)) for line in lines]
+    assert_ranks_as_alone(found, first, queries[:, ::-1])
+    assert_ranks_as_alone(found, unnamed, queries)
 
 
 def test_naming_other_columns_once_does_not_rename_the_models(model_file, items, tmp_path):
@@ -103,8 +115,7 @@ def test_estimators_go_by_name_too(items, queries, tmp_path):
         edgehash.ContinuousHasher().fit(frame(items), items > 3).transform(shuffled(queries))
 
 
-def test_an_open_index_adds_by_the_names_of_a_bundle_that_replaced_its_own(index, items, queries):
-    model = edgehash.train(shuffled(items), bits=64, effort=0.1)
-    edgehash.export(model, None, index.path, overwrite=True)
+def test_an_open_index_adds_by_the_names_of_a_bundle_that_replaced_its_own(index, backwards, queries):
+    edgehash.export(backwards, None, index.path, overwrite=True)
     index.add(frame(queries))
     assert np.array_equal(index.codes(), index.encode(queries[:, ::-1]))
