@@ -20,10 +20,11 @@ IS_X86 = bool(cpu_features.get("SSE2"))
 
 
 def widest_vector() -> int:
-    """In bytes."""
-    if all(cpu_features.get(name) for name in ("AVX512_SKX", "AVX512VBMI", "AVX512VPOPCNTDQ")):
-        return 64
-    return 32 if cpu_features.get("AVX2") and cpu_features.get("FMA3") else 16
+    """In bytes. It follows NPY_DISABLE_CPU_FEATURES, which since numpy 2.4 clears only the X86_V groups."""
+    has = cpu_features.get
+    if not has("X86_V3", has("AVX2") and has("FMA3")):
+        return 16
+    return 64 if has("X86_V4", has("AVX512_SKX")) and has("AVX512VBMI") and has("AVX512VPOPCNTDQ") else 32
 
 
 def runtime(vector_bytes: int = 64) -> Runtime:

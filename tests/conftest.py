@@ -1,8 +1,27 @@
+import os
+
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_dispatch__
 
 import edgehash
 from edgehash import host
+
+
+def pytest_addoption(parser):
+    parser.addoption("--vector-bytes", type=int, choices=[16, 32, 64], help="the widest vectors to use")
+
+
+def pytest_configure(config):
+    """Hide the wider instructions from numpy, which `host` asks, here and in every child process."""
+    if not (width := config.getoption("--vector-bytes")):
+        return
+    wider = {16: ("AVX", "X86_V3", "X86_V4"), 32: ("AVX512", "X86_V4"), 64: ()}[width]
+    hidden = [name for name in __cpu_dispatch__ if name.startswith(wider)]
+    os.environ["NPY_DISABLE_CPU_FEATURES"] = " ".join(hidden)
+    host.cpu_features.update(dict.fromkeys(hidden, False))  # this process's numpy has already started
+    if host.widest_vector() != width:
+        raise pytest.UsageError(f"this machine cannot run with {width}-byte vectors")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -174,6 +174,7 @@ def test_search_works_with_nowhere_to_write_but_the_temporary_folder(tmp_path):
     private.mkdir(0o700)
     (private / runtime.name).write_bytes(runtime.read_bytes())
     environment = {"HOME": "/dev/null", "TMPDIR": str(tmp_path), "PYTHONPATH": str(ROOT)}
+    environment["NPY_DISABLE_CPU_FEATURES"] = os.environ.get("NPY_DISABLE_CPU_FEATURES", "")
     command = [sys.executable, "-m", "edgehash", "search", "bundle", "queries.npy", "--json"]
     options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True, "check": False}
     assert len(lines(subprocess.run(command, **options).stdout)) == 30
