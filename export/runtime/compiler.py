@@ -4,6 +4,7 @@ numba freezes the target's vector width into what it compiles, so each target ne
 `python -m edgehash_export.runtime.compiler TARGET_AS_JSON OBJECT`, which `build.compile_object` runs.
 """
 
+import dis
 import gc
 import json
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import numba
 from llvmlite import binding as llvm
+from numba.core import event
 
 from device_sim import abi
 from device_sim.kernel import machine
@@ -29,6 +31,37 @@ SQUARE_ROOTS = """
         ret double %root
     }
 """
+NUMBA_FUNCTION = re.compile(r'^define [^@]*@"?(_ZN\w+).*?^}', re.MULTILINE | re.DOTALL)
+# Its result is a status: 0 for a value, -2 for None, and anything else for an exception.
+EXCEPTION_EXIT = re.compile(r"^  ret i32 (?!0\b|-2\b)([^,\n]+).*$", re.MULTILINE)
+
+
+def _may_raise(where: str, remedy: str) -> RuntimeError:
+    return RuntimeError(f"the kernel may raise, which a device cannot handle, in: {where}. {remedy}")
+
+
+class _RefuseRaise(event.Listener):
+    """numba itself fails on a bare `assert` or `raise` in a kernel, and does not say where."""
+
+    def on_start(self, compiling: event.Event) -> None:
+        source = compiling.data["dispatcher"].py_func
+        operations = {instruction.opname for instruction in dis.get_instructions(source)}
+        if "RAISE_VARARGS" in operations and not str(source.__module__).startswith("numba."):
+            raise _may_raise(source.__name__, "Return a status in place of its raise or assert.")
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+def _require_match(count: int, rewrite: str) -> None:
+    if not count:
+        raise RuntimeError(f"the rewrite {rewrite!r} matches nothing in the IR of numba {numba.__version__}")
+
+
+def _rewrite(ir: str, name: str, pattern: str, replacement: str) -> str:
+    ir, count = re.subn(pattern, replacement, ir, flags=re.MULTILINE)
+    _require_match(count, name)
+    return ir
 
 
 def _c_function(name: str, symbol: str, target: Target) -> str:
@@ -72,31 +105,62 @@ def _kernel_ir(target: Target) -> str:
     module, wrappers = llvm.parse_assembly(""), [SQUARE_ROOTS]
     for name, kinds in abi.FUNCTIONS.items():
         function, arguments = getattr(entry, name), (numba.int64,) * len(kinds)
-        function.compile(numba.int64(*arguments))
+        with event.install_listener("numba:compile", _RefuseRaise()):
+            function.compile(numba.int64(*arguments))
         compiled = function.overloads[arguments]
-        module.link_in(
-            llvm.parse_assembly(compiled.library.get_llvm_str().replace("define i32", "define weak_odr i32"))
-        )
+        ir = compiled.library.get_llvm_str()
+        ir = _rewrite(ir, f"let {name} be linked twice", "^define i32", "define weak_odr i32")
+        module.link_in(llvm.parse_assembly(ir))
         wrappers.append(_c_function(name, compiled.fndesc.mangled_name, target))
     module.link_in(llvm.parse_assembly("\n".join(wrappers)))
     return str(module)
 
 
 def _portable(ir: str) -> str:
-    ir = ir.replace(machine.DISGUISE, "")
-    ir = re.sub(r"^(target |@llvm\.(compiler\.)?used).*$", "", ir, flags=re.MULTILINE)
-    # numba guards against what the kernel never does, such as a step of 0, and every caller would check.
-    ir = re.sub(r"^  ret i32 1$", "  ret i32 0", ir, flags=re.MULTILINE)
+    ir = _rewrite(ir, "reveal the intrinsics", re.escape(machine.DISGUISE), "")
+    ir = _rewrite(ir, "drop the host's target", r"^target .*$", "")
     # Android aligns an app's assets to four bytes only.
-    ir = re.sub(r"(= load .*|^\s*store .*), align 8", r"\1, align 4", ir, flags=re.MULTILINE)
+    ir = _rewrite(ir, "align loads to four bytes", r"(= load .*), align 8", r"\1, align 4")
+    ir = _rewrite(ir, "align stores to four bytes", r"^(\s*store .*), align 8", r"\1, align 4")
     # The runtime links against nothing, so LLVM must not turn its loops into calls of memset or memcpy.
-    ir = re.sub(
-        r"^(define .*\))",
-        r'\1 nounwind "no-builtins"',
-        ir.replace(" local_unnamed_addr", ""),
-        flags=re.MULTILINE,
-    )
-    return ir
+    return _rewrite(ir, "forbid library calls", r"^(define .*\))", r'\1 nounwind "no-builtins"')
+
+
+def _mark_exceptions(ir: str) -> tuple[str, dict[str, str]]:
+    """End each exception exit in a call of a marker, and give each marker's place in the source.
+
+    numba guards against much that cannot happen, such as a constant step being 0. The optimiser removes the
+    exits that it proves dead, and their callers' checks, so a marker that is left shows one that it cannot.
+    """
+    places: dict[str, str] = {}
+
+    def mark_function(function: re.Match[str]) -> str:
+        def mark_exit(status: re.Match[str]) -> str:
+            marker = f"edgehash.raises.{len(places)}"
+            places[marker] = _origin(status[1], function[0]) + _plain_name(function[1])
+            return f"  call void @{marker}()\n  unreachable"
+
+        return EXCEPTION_EXIT.sub(mark_exit, function[0])
+
+    ir = NUMBA_FUNCTION.sub(mark_function, ir)
+    _require_match(len(places), "mark the exception exits")
+    return ir + "".join(f"declare void @{marker}() cold noreturn nounwind\n" for marker in places), places
+
+
+def _origin(status: str, function: str) -> str:
+    """A status may come from a callee that numba has inlined. Then its phi is in a block named after that."""
+    phi = function.find(f"\n  {status} = phi ")
+    callee = re.match(r'"?(_ZN\w+)', function[function.rfind("\n\n", 0, phi) + 2 :]) if phi > 0 else None
+    return f"{_plain_name(callee[1])} in " if callee else ""
+
+
+def _refuse_exceptions(module: llvm.ModuleRef, places: dict[str, str]) -> None:
+    if left := sorted({places[symbol.name] for symbol in module.functions if symbol.name in places}):
+        raise _may_raise(
+            ", ".join(left),
+            "Look there, and in its @inline callees, for a range with a variable step, "
+            "or a tuple that is looped over or indexed by a variable.",
+        )
 
 
 def _plain_name(mangled: str) -> str:
@@ -109,7 +173,8 @@ def _plain_name(mangled: str) -> str:
 
 def compile_kernel(target: Target) -> tuple[bytes, str]:
     """The object file, and its assembly to read."""
-    module = llvm.parse_assembly(_portable(_kernel_ir(target)))
+    ir, places = _mark_exceptions(_portable(_kernel_ir(target)))
+    module = llvm.parse_assembly(ir)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     processor = llvm.Target.from_triple(target.triple).create_target_machine(
@@ -129,6 +194,7 @@ def compile_kernel(target: Target) -> tuple[bytes, str]:
     llvm.set_option("edgehash", "-unroll-runtime=false")  # as would unrolling loops of unknown length
     passes = llvm.create_pass_builder(processor, tuning)
     passes.getModulePassManager().run(module, passes)
+    _refuse_exceptions(module, places)
     return processor.emit_object(module.clone()), processor.emit_assembly(module)
 
 
