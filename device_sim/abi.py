@@ -85,7 +85,7 @@ INFO = np.dtype(
         *fields("<u8", "next_id origin"),
         *fields("<i4", "item_limit dimensions bits signs words metric weighted text_ids"),
         *fields("<i4", "partitions probes shortlist encoded_size"),
-        *fields("<f4", "drift reserved"),
+        *fields("<f4", "drift suited"),
     ]
 )
 

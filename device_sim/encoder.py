@@ -8,10 +8,13 @@ scoring only queries are projected; the quantiser gives each item its signs b in
 
     squared distance  ~  |features - centre|^2 + bias - projections . b      euclidean and cosine
     -(query . item)   ~  -(features . centre)  + bias - projections . b      dot
+
+These are raw estimates, which a `DistanceCalibration` corrects. Product codes are the other kind of weighted
+code: they have no weights, and a query's projections are its centred features.
 """
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,6 +52,35 @@ class Quantiser:
     bias_step: float
     planes: int  # bits of magnitude that a query keeps of each projection, beside its sign
     clip: float  # magnitudes above this many times their root mean square saturate
+    codes_outliers: bool = False  # whether far-out items get the codes of kernel/outliers.py
+
+
+@dataclass(frozen=True)
+class ProductQuantiser:
+    """A centroid for each byte of a code; kernel/product.py explains the arrays."""
+
+    bits: int
+    centroids: Floats  # (rows, 256)
+    first_rows: NDArray[np.int32]  # (parts + 1,)
+    refiners: NDArray[np.int32]  # (parts,)
+    features: NDArray[np.int32]  # (rows,)
+    max_error: float = 3e38  # squared; an item that is coded worse is an outlier
+    familiar_error: float = 0.0  # the median error of the training rows is less, and that of others more
+    codes_outliers: bool = True
+
+
+class DistanceCalibration(NamedTuple):
+    """The header's fields that kernel/distances.py reads. Zeros leave raw estimates as they are."""
+
+    gain: float = 0.0
+    usual_error: float = 0.0
+    own: float = 0.0
+    own_per_term: float = 0.0
+    own_per_response: float = 0.0
+    least_term: float = 0.0
+    most_term: float = 0.0
+    usual_term: float = 0.0
+    copy_margin: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -58,19 +90,33 @@ class Encoder:
     weights: Floats  # (features, signs)
     offset: Floats  # (signs,)
     steps: tuple[Step, ...] = ()  # ends in Normalize under the cosine metric
-    quantiser: Quantiser | None = None
+    quantiser: Quantiser | ProductQuantiser | None = None
+    calibration: DistanceCalibration = field(default_factory=DistanceCalibration)
+    # Where product codes won only by fitting their own few rows: signs, which follow the same steps.
+    for_other_items: "Encoder | None" = None
+
+    @property
+    def product(self) -> ProductQuantiser | None:
+        return self.quantiser if isinstance(self.quantiser, ProductQuantiser) else None
 
     @property
     def scoring(self) -> Scoring:
         return "weighted" if self.quantiser else "hamming"
 
     @property
-    def signs(self) -> int:
-        return len(self.offset)
+    def coding(self) -> str:
+        return "product" if self.product else "signs"
+
+    @property
+    def outputs(self) -> int:
+        """The number of projections."""
+        return len(self.centre if self.product else self.offset)
 
     @property
     def bits(self) -> int:
-        return self.signs + (self.quantiser.bias_bits if self.quantiser else 0)
+        if isinstance(self.quantiser, ProductQuantiser):
+            return self.quantiser.bits
+        return self.outputs + (self.quantiser.bias_bits if self.quantiser else 0)
 
     @property
     def dimensions(self) -> int:
@@ -89,5 +135,6 @@ class Encoder:
         return vectors
 
     def project(self, vectors: Floats) -> Floats:
-        """(rows, dimensions) -> (rows, signs). The trainer's reference, which exports are checked against."""
-        return (self.features(vectors) - self.centre) @ self.weights + self.offset
+        """(rows, dimensions) -> (rows, outputs). The trainer's reference, to check exports against."""
+        centred = self.features(vectors) - self.centre
+        return centred if self.product else centred @ self.weights + self.offset

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-VERSION = 1
+VERSION = 2
 INDEX_MAGIC = int.from_bytes(b"EDGEHASH", "little")
 RECORD_MAGIC = int.from_bytes(b"EHJOURN1", "little")
 
@@ -20,6 +20,8 @@ BLOCK = 64  # codes that are stored together, word by word
 ALIGNMENT = 64
 CHECKSUM_BLOCK = 4096
 FLOAT_LANES = 16  # stored matrix rows are padded to a multiple of this
+CENTROIDS = 256  # for each byte of a product code
+OUTLIER_MARK = 255  # the last byte of an outlier's code, and of no other
 
 MIN_BITS, MAX_BITS = 4, 1024
 MAX_DIMENSIONS = 65_536
@@ -46,23 +48,24 @@ class Section(IntEnum):
     CENTRES = 7
     CENTRE_VECTORS = 8
     RESIDUAL_WEIGHTS = 9
+    SUBSPACES = 10
     # The items.
-    CODES = 10
-    PARTITION_STARTS = 11
-    RANK_LOW = 12
-    RANK_HIGH = 13
-    RANK_SAMPLES = 14
-    ID_STARTS = 15
-    ID_VALUES = 16
-    ID_TEXT = 17
-    GROUP_STARTS = 18
-    GROUP_VALUES = 19
-    GROUP_TEXT = 20
-    PAYLOAD_STARTS = 21
-    PAYLOAD_VALUES = 22
-    PAYLOAD_TEXT = 23
-    VECTORS = 24
-    CHECKSUMS = 25
+    CODES = 11
+    PARTITION_STARTS = 12
+    RANK_LOW = 13
+    RANK_HIGH = 14
+    RANK_SAMPLES = 15
+    ID_STARTS = 16
+    ID_VALUES = 17
+    ID_TEXT = 18
+    GROUP_STARTS = 19
+    GROUP_VALUES = 20
+    GROUP_TEXT = 21
+    PAYLOAD_STARTS = 22
+    PAYLOAD_VALUES = 23
+    PAYLOAD_TEXT = 24
+    VECTORS = 25
+    CHECKSUMS = 26
 
 
 SECTIONS = len(Section)
@@ -79,14 +82,14 @@ def fields(kind: str, names: str) -> list[tuple[str, str]]:
 # An array of `count` values of `width` bits each, packed into whole words.
 SECTION = np.dtype(fields("<i8", "offset count width"))
 
-HEADER_FIELDS = [
+FORMAT_1_FIELDS = [
     *fields("<i8", "magic version"),
     ("identity", "<i8"),  # the checksum of the rest of the header, and so of the whole file
     *fields("<i8", "body_checksum size encoder_checksum"),
     *fields("<i8", "origin parent parent_journal"),  # what a compacted file descends from
     *fields("<i8", "count next_id added storage_limit"),
     *fields("<i4", "text_ids metric bits dimensions features"),
-    *fields("<i4", "bias_bits planes rank"),  # planes is 0 under Hamming scoring
+    *fields("<i4", "bias_bits planes rank"),  # planes is 0 unless the codes are weighted signs
     *fields("<i4", "regions partitions probes shortlist"),
     *fields("<f4", "bias_low bias_step clip"),
     *fields("<f4", "usual_length usual_length_spread usual_share usual_share_spread"),
@@ -95,11 +98,23 @@ HEADER_FIELDS = [
     *fields("<i4", "residual_bias_bits residual_planes"),
     *fields("<f8", "added_length added_share"),  # sums over the added items, to measure drift
 ]
+HEADER_FIELDS = [
+    *FORMAT_1_FIELDS,
+    ("unsuited", "<i8"),  # items that the model does not suit
+    *fields("<i4", "parts codes_outliers"),  # parts is 0 unless the codes are product codes
+    *fields("<f4", "max_error export_drift"),
+    # What turns raw estimates into distances. All are 0 where they are distances already.
+    *fields("<f4", "gain usual_error own own_per_term own_per_response least_term most_term"),
+    *fields("<f4", "usual_term copy_margin stretch"),
+]
 HEADER = np.dtype([*HEADER_FIELDS, ("sections", SECTION, SECTIONS)])
 SECTIONS_AT = np.dtype(HEADER_FIELDS).itemsize
 IDENTITY_END = 24
 HEADER_BYTES = HEADER.itemsize
 SECTION_BYTES = SECTION.itemsize
+# Format 1 lacks the later fields, which count as 0, and the sections from SUBSPACES up to CODES.
+FORMAT_1_SECTIONS_AT = np.dtype(FORMAT_1_FIELDS).itemsize
+FORMAT_1_HEADER_BYTES = FORMAT_1_SECTIONS_AT + 26 * SECTION_BYTES
 
 # A journal record is a head, `count` entries, and a last word that gives the record's own offset.
 RECORD = np.dtype(
@@ -112,5 +127,5 @@ RECORD_BYTES = RECORD.itemsize
 ENTRY = np.dtype([("number", "<i8"), *fields("<i4", "is_removal id_length group_length payload_length")])
 ENTRY_BYTES = ENTRY.itemsize
 # An encoded item is this, then its code, then its compact vector if the bundle reranks.
-ENCODED = np.dtype([*fields("<i4", "partition reserved"), *fields("<f4", "length share")])
+ENCODED = np.dtype([*fields("<i4", "partition is_unsuited"), *fields("<f4", "length share")])
 ENCODED_BYTES = ENCODED.itemsize

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from device_sim import abi
 from device_sim.columns import wanted_ids
 from device_sim.errors import InputError
-from device_sim.format import MAX_SHORTLIST, METRICS, VERSION, Section
+from device_sim.format import MAX_SHORTLIST, METRICS, Section
 from device_sim.hits import Hits
 from device_sim.parallel import thread_count
 from device_sim.runtime import KernelError, Runtime
@@ -23,7 +23,7 @@ from device_sim.store import Store
 from device_sim.units import LARGEST, as_bytes, as_seconds
 from device_sim.values import as_codes, as_rows, whole_number
 
-RETRAIN_DRIFT = 1.0
+RETRAIN_DRIFT, RETRAIN_SUITED = 1.0, 0.9
 
 
 class Filter:
@@ -92,7 +92,7 @@ class Reader:
                 self._learn_of(snapshot)
             info = snapshot.info
         return {
-            "format": VERSION,
+            "format": int(snapshot.header["version"]),
             "items": info.count,
             "ids": "text" if info.text_ids else "integer",
             "next_id": info.next_id,
@@ -101,6 +101,7 @@ class Reader:
             "bits": info.bits,
             "metric": self.metric,
             "scoring": self.scoring,
+            "coding": "product" if snapshot.header["parts"] else "signs",
             "embedder": self.embedder,
             "rerank": info.shortlist > 0,
             "partitions": info.partitions,
@@ -112,7 +113,8 @@ class Reader:
             "storage_limit": info.storage_limit or None,
             "added": info.added,
             "drift": round(info.drift, 3),
-            "retrain": info.drift > RETRAIN_DRIFT,
+            "suited": round(info.suited, 4),
+            "retrain": info.drift > RETRAIN_DRIFT or info.suited < RETRAIN_SUITED,
         }
 
     def verify(self) -> None:

@@ -28,7 +28,7 @@ class Snapshot:
         self._memory = buffer(runtime.index_size(len(file)))
         self.handle = address(self._memory)
         checked(runtime.open_index(self.handle, len(self._memory), address(file), len(file)), name)
-        self.header = file[: HEADER.itemsize].view(HEADER)[0].copy()
+        self.header = self._memory[: HEADER.itemsize].view(HEADER)[0].copy()  # in the current format
         self.identity = int(self.header["identity"])
         self._overlay: Bytes | None = None
         self._describe()

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 from device_sim import index as device
 from device_sim.errors import InputError
+from device_sim.reader import RETRAIN_SUITED
 from edgehash import host, progress
+
+
+def unsuited_text(suited: float, count: int) -> str:
+    return (
+        f"the model suits {suited:.0%} of these {count:,} item(s). The others are unlike its training rows: "
+        "their own vectors find them, but they rank poorly until you train on such items too"
+    )
 
 
 class Index(device.Index):
@@ -49,6 +57,11 @@ class Index(device.Index):
 
     def _progress(self, rows: int) -> AbstractContextManager[Callable[[float], None]]:
         return progress.task("Encoding the items", rows)
+
+    def _report_added(self, count: int, unsuited: int) -> None:
+        suited = 1 - unsuited / count
+        if suited < RETRAIN_SUITED:
+            progress.note(unsuited_text(suited, count))
 
     def add(
         self,

@@ -47,6 +47,7 @@ def side_files(blueprint: Blueprint) -> dict[str, bytes]:
         "features": blueprint.features,
         "metric": encoder and encoder.metric,
         "scoring": encoder.scoring if encoder else "hamming",
+        "coding": encoder.coding if encoder else "signs",
         "bits": blueprint.bits,
         "rerank": blueprint.rerank,
     }
@@ -126,9 +127,9 @@ def write_bundle(
     overwrite: bool = False,
     discard_added: bool = False,
     threads: int = 1,
-    calibrate: Callable[[Snapshot], int] | None = None,
+    calibrate: Callable[[Snapshot], dict[str, float]] | None = None,
 ) -> None:
-    """`calibrate` is shown the finished index, and returns how many partitions a query should probe."""
+    """`calibrate` is shown the finished index, and returns header fields: the probes, and the distances'."""
     folder, sides = folder.absolute(), side_files(blueprint)
     check_destination(runtime, folder, overwrite=overwrite, discard_added=discard_added)
     empty = empty_index(runtime, blueprint, runtime.checksum_of(sides[ENCODER_FILE]))
@@ -147,7 +148,7 @@ def write_bundle(
                 vectors = synthetic_vectors(blueprint.encoder, 16) if test_vectors is None else test_vectors
                 check_model(sides[ENCODER_FILE], blueprint.encoder, vectors)
             if calibrate:
-                amendments["probes"] = calibrate(Snapshot(runtime, index))
+                amendments |= calibrate(Snapshot(runtime, index))
             if added := blueprint.added:
                 length, _, share, _ = blueprint.calibration.usual  # inherited items show no drift
                 amendments |= {"added": added, "added_length": added * length, "added_share": added * share}

@@ -94,16 +94,28 @@ def _encoder_parts(encoder: Encoder) -> Parts:
             kind, width = fmt.SCALE if step.weights.ndim == 1 else fmt.MATRIX, len(step.offset)
             weights += [step.weights, step.offset]
         steps += [kind, width]
+    product = encoder.product
+    projection = (product.centroids,) if product else (encoder.weights, encoder.offset)
     cases = synthetic_vectors(encoder, SELF_TEST_CASES)
     parts: Parts = {
         "metric": fmt.METRICS.index(encoder.metric),
         "dimensions": encoder.dimensions,
         "features": len(encoder.centre),
         Section.STEPS: np.array(steps, "<i4"),
-        Section.WEIGHTS: _padded(*weights, encoder.centre, encoder.weights, encoder.offset),
+        Section.WEIGHTS: _padded(*weights, encoder.centre, *projection),
         Section.SELF_TEST: np.hstack([cases, encoder.project(cases)]).astype("<f4"),
+        **encoder.calibration._asdict(),
     }
-    if encoder.quantiser:
+    if product:
+        parts[Section.SUBSPACES] = np.concatenate(
+            [product.first_rows, product.refiners, product.features], dtype="<i4"
+        )
+        parts |= {
+            "parts": len(product.refiners),
+            "max_error": product.max_error,
+            "codes_outliers": product.codes_outliers,
+        }
+    elif encoder.quantiser:
         parts |= vars(encoder.quantiser)
         parts[Section.QUANTISER] = parts.pop("parameters")
     return parts
@@ -125,7 +137,7 @@ def _residual_parts(residuals: Residuals) -> Parts:
         Section.RESIDUAL_WEIGHTS: _padded(coder.centre, coder.weights, coder.offset),
         Section.QUANTISER: scoring.pop("parameters"),
         **{
-            name if name in ("rank", "regions") else f"residual_{name}": value
+            name if name in ("rank", "regions", "codes_outliers") else f"residual_{name}": value
             for name, value in scoring.items()
         },
     }
@@ -204,7 +216,8 @@ def fill_index(
         plan, size = snapshot.plan_compaction()
         full = allocate(size)
         snapshot.compact(plan, full)
-    amend_header(runtime, full, origin=0, parent=0, parent_journal=0, added=0, added_length=0, added_share=0)
+    history = dict.fromkeys(("origin", "parent", "parent_journal", "added", "added_length", "added_share"), 0)
+    amend_header(runtime, full, export_drift=snapshot.info.drift, **history)
     return full
 
 

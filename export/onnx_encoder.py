@@ -48,6 +48,8 @@ def add_projection(graph: Graph, encoder: Encoder, vectors: str, output: str | N
             vectors = graph.add("Add", graph.add("Mul", vectors, step.weights), step.offset)
         else:
             vectors = graph.add("Gemm", vectors, step.weights, step.offset)
+    if encoder.product:
+        return graph.add("Sub", vectors, encoder.centre, output=output)
     # Subtracting first keeps the precision that an offset far from the origin would cancel away.
     return graph.add(
         "Gemm", graph.add("Sub", vectors, encoder.centre), encoder.weights, encoder.offset, output=output
@@ -70,7 +72,7 @@ def encoder_model(encoder: Encoder, embedder: str | None = None) -> bytes:
 
     graph = Graph()
     projected = add_projection(graph, encoder, "vectors", "projections" if encoder.quantiser else "margins")
-    outputs = [tensor(projected, encoder.signs)]
+    outputs = [tensor(projected, encoder.outputs)]
     if not encoder.quantiser:
         size = 8 * words_for(encoder.bits)
         _add_packing(graph, projected, encoder.bits, size)

@@ -16,6 +16,7 @@ LAYERS = (
         "interop",
         "data",
         "exact",
+        "truth",
         "hashing",
         "training",
         "index",

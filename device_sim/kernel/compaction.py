@@ -13,7 +13,9 @@ from device_sim.format import (
     CHECKSUM_BLOCK,
     ENTRY_BYTES,
     HEADER_BYTES,
+    OUTLIER_MARK,
     SECTIONS,
+    VERSION,
     Section,
     fields,
 )
@@ -28,6 +30,7 @@ from device_sim.kernel.handle import (
     section,
     section_bytes,
     unless_damaged,
+    unsuited_count,
     verified_section,
 )
 from device_sim.kernel.heap import ITEM_BITS, sort
@@ -44,7 +47,9 @@ from device_sim.kernel.memory import (
     low_bits,
     popcount,
     round_up,
+    shift_down,
     structure,
+    whole,
     words,
     words_for,
 )
@@ -136,10 +141,14 @@ def _sweep_columns(index: Struct, plan: Struct, out: Address) -> None:
 def _lay_out(index: Struct, plan: Struct, header: Struct) -> None:
     copy(address_of(header), address_of(index), HEADER_BYTES)
     header.origin, header.parent = index.origin or index.identity, index.identity
+    header.version = VERSION
     header.count = count = index.live
+    # Outliers are counted as they are written. Other codes do not tell, so their share is carried over.
+    share = np.float64(np.int32(unsuited_count(index))) / np.int32(max(item_limit(index), 1))
+    header.unsuited = 0 if index.codes_outliers else whole(share * np.int32(count) + 0.5, count)
     header.added = index.added if count else 0
     if count == 0:
-        header.added_length = header.added_share = 0
+        header.added_length = header.added_share = header.export_drift = 0
     for which in range(Section.CODES.value, SECTIONS):
         shape(section(header, which), 0, 0)
     shape(section(header, Section.CODES), round_up(count, BLOCK) * index.words, 64)
@@ -214,6 +223,8 @@ def _append_item(index: Struct, plan: Struct, header: Struct, partition: int, ra
     codes = address_of(header) + section(header, Section.CODES).offset
     for word in range(index.words):
         write_word(index, codes, slot, word, word_in(index, source, word))
+    if index.codes_outliers and unsuited_count(index):
+        header.unsuited += shift_down(word_in(index, source, index.words - 1), 56) == OUTLIER_MARK
     if index.shortlist:
         vectors = address_of(header) + section(header, Section.VECTORS).offset
         copy(vectors + slot * index.vector_bytes, vector_in(index, source), index.vector_bytes)

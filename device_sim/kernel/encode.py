@@ -5,8 +5,15 @@ import math
 import numpy as np
 
 from device_sim.abi import Status
-from device_sim.format import DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
-from device_sim.kernel.handle import compact_bytes, index_at, section, verified, whole_section
+from device_sim.format import CENTROIDS, DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
+from device_sim.kernel.handle import (
+    compact_bytes,
+    index_at,
+    section,
+    verified,
+    verified_section,
+    whole_section,
+)
 from device_sim.kernel.linear import add_product, add_scaled, assign, dot, padded
 from device_sim.kernel.memory import (
     Address,
@@ -23,7 +30,8 @@ from device_sim.kernel.memory import (
     whole,
     words,
 )
-from device_sim.kernel.quantise import scratch_floats
+from device_sim.kernel.outliers import is_outlier
+from device_sim.kernel.quantise import quantise, scratch_floats
 from device_sim.kernel.simd import bitmask, filled, lane_sum, load, store, to_floats
 
 LARGEST_SQUARE = 1e36  # leaves float32 room for the sums that follow
@@ -31,8 +39,10 @@ LARGEST_SQUARE = 1e36  # leaves float32 room for the sums that follow
 
 @function
 def encoder_scratch_bytes(index: Struct) -> int:
-    for_quantiser = scratch_floats(index.features, index.bits, index.rank) if index.planes else 0
-    return 4 * max(2 * padded(index.widest), padded(for_quantiser))
+    for_quantiser = (
+        scratch_floats(index.features, index.bits, index.rank) if index_at(index.coder).planes else 0
+    )
+    return 4 * max(2 * padded(index.widest), padded(for_quantiser), CENTROIDS if index.parts else 0)
 
 
 @inline
@@ -89,6 +99,20 @@ def pack_signs(index: Struct, values: Pointer, code: Address) -> None:
     for j in range(0, index.signs, FLOAT_LANES):
         positive = bitmask(load(values + j, FLOAT_LANES) > 0) & low_bits(index.signs - j)
         words(code)[j >> 6] |= positive << (j & 63)
+
+
+@function
+def encode_signs(index: Struct, centred: Pointer, code: Address, scratch: Address) -> bool:
+    """Write a weighted code of signs, and return whether the item is far out."""
+    coder, parameters = index_at(index.coder), verified_section(index, Section.QUANTISER)
+    signs, spare = floats(scratch), floats(scratch + 8 * 64 * index.words)
+    level, is_far = quantise(coder, parameters, centred, signs, spare)
+    pack_signs(coder, signs, code)
+    if coder.bias_bits:
+        words(code)[index.words - 1] |= level << (64 - coder.bias_bits)
+        if is_outlier(index, code):  # by chance, so it takes the level below
+            words(code)[index.words - 1] ^= 1 << (64 - coder.bias_bits)
+    return is_far
 
 
 @function

@@ -9,6 +9,7 @@ import numpy as np
 from device_sim.abi import Status
 from device_sim.format import (
     CHECKSUM_BLOCK,
+    FORMAT_1_HEADER_BYTES,
     HEADER,
     HEADER_BYTES,
     HEADER_FIELDS,
@@ -45,9 +46,11 @@ INDEX = np.dtype(
     [
         *HEADER_FIELDS,
         ("sections", "u1", HEADER.itemsize - SECTIONS_AT),
-        *fields("<i8", "file damaged coder words signs widest projection vector_bytes encoded_bytes"),
+        *fields(
+            "<i8", "file damaged weighted coder words signs widest projection vector_bytes encoded_bytes"
+        ),
         *fields("<i8", "window release release_context window_number resident chunks"),
-        *fields("<i8", "live journal journal_size journal_length journal_count"),
+        *fields("<i8", "live journal journal_size journal_length journal_count journal_unsuited"),
         *fields("<i8", "overlay overlay_size capacity dead journal_codes entries id_table"),
         *fields("<i8", "newest older"),  # the journal's items, chained for each partition
     ]
@@ -72,16 +75,24 @@ def section_bytes(part: Struct) -> int:
     return 8 * words_for(part.count * part.width)
 
 
+@inline
+def header_bytes(header: Struct) -> int:
+    """In the file. An open index has its header in the current format."""
+    return FORMAT_1_HEADER_BYTES if header.version == 1 else HEADER_BYTES
+
+
 @function
-def block_checksum(file: Address, body_end: int, block: int) -> np.int32:
-    start = max(block << CHECKSUM_SHIFT, HEADER_BYTES)
+def block_checksum(header: Struct, file: Address, block: int) -> np.int32:
+    start, body_end = (
+        max(block << CHECKSUM_SHIFT, header_bytes(header)),
+        section(header, Section.CHECKSUMS).offset,
+    )
     return np.int32(xxh64(file + start, min(block + 1 << CHECKSUM_SHIFT, body_end) - start, block))
 
 
 @function
 def _verify_block(index: Struct, block: int) -> None:
-    body_end = section(index, Section.CHECKSUMS).offset
-    if block_checksum(index.file, body_end, block) == ints(index.file + body_end)[block]:
+    if block_checksum(index, index.file, block) == ints(whole_section(index, Section.CHECKSUMS))[block]:
         octets(address_of(index) + FLAGS_AT)[block] = 1  # threads may race, but all write the same
     else:
         index.damaged = 1
@@ -155,6 +166,12 @@ def compact_bytes(index: Struct) -> int:
 def item_limit(index: Struct) -> int:
     """Items are numbered by id through the file, then in order of arrival through the journal."""
     return index.count + index.journal_count
+
+
+@inline
+def unsuited_count(index: Struct) -> int:
+    """Among the `item_limit` items, dead ones included."""
+    return index.unsuited + index.journal_unsuited
 
 
 @inline

@@ -5,12 +5,18 @@ import numpy as np
 from device_sim.format import FLOAT_LANES
 from device_sim.kernel.machine import WIDTH
 from device_sim.kernel.memory import Pointer, function, inline, round_up
-from device_sim.kernel.simd import filled, lane_sum, load, store
+from device_sim.kernel.simd import Vector, filled, lane_sum, load, reinterpret, store
 
 
 @inline
 def padded(length: int) -> int:
     return round_up(length, FLOAT_LANES)
+
+
+@inline
+def sizes(values: Vector) -> Vector:
+    """Absolute values."""
+    return reinterpret(reinterpret(values, np.int32) & 0x7FFFFFFF, np.float32)
 
 
 @function

@@ -17,6 +17,7 @@ Pointer = Any  # indexed and advanced as in C
 Struct = Any  # a numpy record that lives at an address
 
 I64 = ir.IntType(64)
+INFINITY = 0x7F800000  # a float32's bits
 
 
 def _compiled(source: Callable[..., Any], *, inlined: bool) -> Any:

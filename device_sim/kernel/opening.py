@@ -6,9 +6,11 @@ from device_sim.abi import INFO, Status
 from device_sim.format import (
     ALIGNMENT,
     BLOCK,
+    CENTROIDS,
     CHECKSUM_BLOCK,
     DOT,
     ENCODED_BYTES,
+    FORMAT_1_SECTIONS_AT,
     HEADER_BYTES,
     IDENTITY_END,
     INDEX_MAGIC,
@@ -20,6 +22,7 @@ from device_sim.format import (
     MAX_SHORTLIST,
     MAX_STEPS,
     NORMALIZE,
+    SECTION_BYTES,
     SECTIONS,
     VERSION,
     Section,
@@ -34,11 +37,13 @@ from device_sim.kernel.handle import (
     compact_bytes,
     count_resident,
     header_at,
+    header_bytes,
     index_at,
     item_limit,
     section,
     section_bytes,
     unless_damaged,
+    unsuited_count,
     verified,
     verified_section,
     whole_section,
@@ -58,6 +63,7 @@ from device_sim.kernel.memory import (
     structure,
     words_for,
 )
+from device_sim.kernel.product import centroid_rows
 from device_sim.kernel.quantise import parameter_bytes
 
 _info_at = structure(INFO)
@@ -73,7 +79,7 @@ def checksum_blocks(body_end: int) -> int:
 
 @function
 def _identity(file: Address) -> int:
-    return xxh64(file + IDENTITY_END, HEADER_BYTES - IDENTITY_END, 0)
+    return xxh64(file + IDENTITY_END, header_bytes(header_at(file)) - IDENTITY_END, 0)
 
 
 @function
@@ -84,7 +90,7 @@ def _sections_fit(header: Struct, size: int) -> bool:
         end = size if which == Section.CHECKSUMS else checksums.offset
         if not (0 <= part.count <= MAX_FILE_BYTES and 0 <= part.width <= 64 and part.offset % ALIGNMENT == 0):
             return False
-        if not (HEADER_BYTES <= part.offset <= size and part.offset + section_bytes(part) <= end):
+        if not (header_bytes(header) <= part.offset <= size and part.offset + section_bytes(part) <= end):
             return False
     return checksums.width == 32 and checksums.count == checksum_blocks(checksums.offset)
 
@@ -97,7 +103,7 @@ def write_checksums(file: Address, source: Address) -> None:
     for block in range(checksums.count):
         if source:
             count_resident(index_at(source), CHECKSUM_BLOCK)
-        ints(file + checksums.offset)[block] = block_checksum(file, checksums.offset, block)
+        ints(file + checksums.offset)[block] = block_checksum(header, file, block)
     header.body_checksum = xxh64(file + checksums.offset, 4 * checksums.count, 0)
     header.identity = _identity(file)
 
@@ -105,7 +111,7 @@ def write_checksums(file: Address, source: Address) -> None:
 @function
 def seal(file: Address, size: int) -> int:
     """Write the checksums of a file that is otherwise complete."""
-    if size < HEADER_BYTES or not _sections_fit(header_at(file), size):
+    if size < HEADER_BYTES or header_at(file).version != VERSION or not _sections_fit(header_at(file), size):
         return Status.DAMAGED.value
     write_checksums(file, 0)
     return 0
@@ -117,15 +123,18 @@ def _fields_fit(index: Struct) -> bool:
         1 <= index.bits <= MAX_BITS
         and 0 <= index.planes <= 10
         and 0 <= index.bias_bits <= (min(8, index.bits - 1) if index.planes else 0)
+        and 0 <= index.parts <= (0 if index.planes else index.bits >> 3)
+        and 0 <= index.codes_outliers <= index.weighted
         and 0 <= index.metric <= DOT
         and 0 <= index.count <= MAX_ITEMS
+        and 0 <= index.unsuited <= index.count
         and 0 <= index.added < 1 << 60
         and 0 <= index.dimensions <= MAX_DIMENSIONS
         and 0 <= index.features <= MAX_DIMENSIONS
         and (index.planes == 0 or (1 <= index.rank <= min(index.features, 1024) and 1 <= index.regions <= 64))
         and 0 <= index.probes <= index.partitions <= MAX_PARTITIONS
         and 0 <= index.shortlist <= MAX_SHORTLIST
-        and (index.dimensions > 0 or index.features == index.planes == index.shortlist == 0)
+        and (index.dimensions > 0 or index.features == index.weighted == index.shortlist == 0)
     )
 
 
@@ -136,7 +145,9 @@ def _holds(index: Struct, which: int, count: int, width: int) -> bool:
 
 @inline
 def _projection_floats(index: Struct) -> int:
-    """The centre, the weights and their offset."""
+    """The centre, then the weights and their offset or else the centroids."""
+    if index.parts:
+        return padded(index.features) + CENTROIDS * centroid_rows(index)
     return padded(index.features) + (index.features + 1) * padded(index.signs)
 
 
@@ -158,6 +169,8 @@ def _encoder_fits(index: Struct) -> bool:
         if kind != NORMALIZE:
             used += ((inputs if kind == MATRIX else 1) + 1) * padded(outputs)
         inputs, index.widest = outputs, max(index.widest, outputs)
+    if index.parts and centroid_rows(index) < 0:
+        return False
     index.projection = whole_section(index, Section.WEIGHTS) + 4 * used
     used += _projection_floats(index)
     return inputs == index.features and _holds(index, Section.WEIGHTS, used if index.dimensions else 0, 32)
@@ -174,13 +187,14 @@ def _coder_fits(index: Struct) -> bool:
             index.residual_clip,
             index.residual_bias_bits,
         )
+        coder.parts = 0
         coder.bias_low, coder.bias_step = index.residual_bias_low, index.residual_bias_step
         coder.signs, coder.projection = (
             coder.bits - coder.bias_bits,
             whole_section(index, Section.RESIDUAL_WEIGHTS),
         )
         if not (
-            index.planes > 0
+            index.weighted
             and index.partitions > 0
             and _fields_fit(coder)
             and _holds(index, Section.RESIDUAL_WEIGHTS, _projection_floats(coder), 32)
@@ -188,7 +202,7 @@ def _coder_fits(index: Struct) -> bool:
         ):
             return False
     index.coder = address_of(coder)
-    quantiser = parameter_bytes(index.features, coder.signs, index.rank, index.regions) if index.planes else 0
+    quantiser = parameter_bytes(index.features, coder.signs, index.rank, index.regions) if coder.planes else 0
     return _holds(index, Section.QUANTISER, quantiser, 8)
 
 
@@ -214,6 +228,22 @@ def _items_fit(index: Struct) -> bool:
 
 
 @function
+def _copy_header(index: Struct, file: Address) -> None:
+    """Into a zeroed index, in the current format."""
+    if header_at(file).version == VERSION:
+        copy(address_of(index), file, HEADER_BYTES)
+        return
+    copy(address_of(index), file, FORMAT_1_SECTIONS_AT)
+    stored = file + FORMAT_1_SECTIONS_AT
+    for which in range(SECTIONS):
+        if Section.SUBSPACES <= which < Section.CODES:
+            section(index, which).offset = section(index, 0).offset
+        else:
+            copy(address_of(section(index, which)), stored, SECTION_BYTES)
+            stored += SECTION_BYTES
+
+
+@function
 def index_size(file_size: int) -> int:
     return FLAGS_AT + round_up(checksum_blocks(file_size), 8) + chunk_table_bytes(file_size)
 
@@ -231,21 +261,21 @@ def open_index(handle: Address, handle_size: int, file: Address, size: int) -> i
         return Status.NOT_AN_INDEX.value
     if header.version > VERSION:
         return Status.NEWER_VERSION.value
-    if size < HEADER_BYTES:
+    if size < header_bytes(header):
         return Status.WRONG_SIZE.value
-    if header.version != VERSION or header.identity != _identity(file):
+    if header.version < 1 or header.identity != _identity(file):
         return Status.DAMAGED.value
     if header.size != size:
         return Status.WRONG_SIZE.value
-    if not _sections_fit(header, size):
-        return Status.DAMAGED.value
 
-    copy(handle, file, HEADER_BYTES)
-    if not _fields_fit(index):
+    _copy_header(index, file)
+    index.weighted = index.planes != 0 or index.parts != 0
+    if not (_sections_fit(index, size) and _fields_fit(index)):
         return Status.DAMAGED.value
     index.file, index.live = file, index.count
     index.chunks, index.window_number = handle + index_size(size) - chunk_table_bytes(size), 1
-    index.words, index.signs = words_for(index.bits), index.bits - index.bias_bits
+    index.words = words_for(index.bits)
+    index.signs = index.features if index.parts else index.bits - index.bias_bits  # a query's projections
     index.vector_bytes = compact_bytes(index) if index.shortlist else 0
     index.encoded_bytes = ENCODED_BYTES + 8 * index.words + round_up(index.vector_bytes, 8)
     if not (_encoder_fits(index) and _coder_fits(index) and _items_fit(index)):
@@ -269,7 +299,7 @@ def set_window(handle: Address, window: int, release: Address, context: Address)
 @function
 def verify(handle: Address) -> int:
     index = index_at(handle)
-    verified(index, HEADER_BYTES, section(index, Section.CHECKSUMS).offset - HEADER_BYTES)
+    verified(index, 0, section(index, Section.CHECKSUMS).offset)
     return unless_damaged(index, 0)
 
 
@@ -294,9 +324,10 @@ def describe(handle: Address, out: Address) -> int:
     info.next_id, info.text_ids, info.journal_length = index.next_id, index.text_ids, index.journal_length
     info.embedder = whole_section(index, Section.EMBEDDER)
     info.embedder_length = section(index, Section.EMBEDDER).count
-    info.dimensions, info.metric, info.weighted = index.dimensions, index.metric, index.planes > 0
+    info.dimensions, info.metric, info.weighted = index.dimensions, index.metric, index.weighted
     info.bits, info.signs, info.words = index.bits, index.signs, index.words
     info.partitions, info.probes, info.shortlist = index.partitions, index.probes, index.shortlist
     info.storage_limit, info.origin = index.storage_limit, index.origin or index.identity
-    info.encoded_size, info.drift = index.encoded_bytes, _drift(index)
+    info.encoded_size, info.drift = index.encoded_bytes, max(_drift(index), index.export_drift)
+    info.suited = 1 - np.float64(np.int32(unsuited_count(index))) / np.int32(max(item_limit(index), 1))
     return 0

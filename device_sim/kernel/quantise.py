@@ -49,6 +49,7 @@ RADIUS, MAX_RESIDUE, MAX_LEVEL = 1, 2, 3  # past any of these an item is far out
 LEVEL = 4  # the bias's constant
 OUTSIDE, USUAL_OUTSIDE = 5, 6  # its term in the squared length outside the basis, and that length's mean
 SQUARED_ERROR, ERROR = 7, 8  # its terms in |e|^2 and |e|
+MIN_LEVEL = 9  # below it, too, an item is an outlier
 
 FULL_SCALE = 32767
 BOOSTS = tuple(map(np.float32, (1.1, 1.3, 1.6, 2.2)))  # how far past its best value each sweep pushes a sign
@@ -221,11 +222,14 @@ def level_within_rank(
 
 
 @function
-def quantise(model: Struct, parameters: Address, centred: Pointer, signs: Pointer, scratch: Pointer) -> int:
-    """Write the item's signs as -1.0 or +1.0, and return its bias level.
+def quantise(
+    model: Struct, parameters: Address, centred: Pointer, signs: Pointer, scratch: Pointer
+) -> tuple[int, bool]:
+    """Write the item's signs as -1.0 or +1.0. Return its bias level, and whether it is far out.
 
-    Signs that call for much more bias than the top level would be near every query on their side. So a
-    far-out item retreats toward the centre until its bias fits, and then takes the top level.
+    Signs that call for much more bias than the top level would be near every query on their side. So where
+    it cannot be coded as an outlier, as a partition's centre or in a model of format 1, a far-out item
+    retreats toward the centre until its bias fits, and then takes the top level.
     """
     features, rank, constants = padded(model.features), padded(model.rank), floats(parameters)
     vector, point, errors = scratch, scratch + features, scratch + features + rank
@@ -242,7 +246,7 @@ def quantise(model: Struct, parameters: Address, centred: Pointer, signs: Pointe
     linear = dot(vector, constants + FLOAT_LANES, features)
 
     factor = min(np.float32(1), constants[RADIUS] / np.sqrt(dot(point, point, rank)))
-    for _ in range(MAX_RETREATS):
+    for _ in range(1 if model.codes_outliers else MAX_RETREATS):
         if factor < 1:
             assign(point, point, factor, rank)
             linear, is_far = linear * factor, True
@@ -250,9 +254,10 @@ def quantise(model: Struct, parameters: Address, centred: Pointer, signs: Pointe
         level = linear + level_within_rank(model, parameters, point, signs, errors)
         if min(level, level + extra) <= constants[MAX_LEVEL]:
             is_far |= outside + dot(errors, errors, rank) > constants[MAX_RESIDUE]
-            return top if is_far else whole(level + extra + np.float32(0.5), top)
+            is_far |= model.codes_outliers != 0 and level + extra < constants[MIN_LEVEL]
+            return top if is_far else whole(level + extra + np.float32(0.5), top), is_far
         factor = RETREAT
-    return top
+    return top, True
 
 
 @function

@@ -3,19 +3,23 @@
     cost  = sum over planes k of 2^k popcount((code XOR signs) AND plane k)
     score = (cost << FRACTION) + bias level * multiplier          estimate = offset + scale * score
 
-Under Hamming scoring there are no planes, and the score is popcount(code XOR signs).
+Under Hamming scoring there are no planes, and the score is popcount(code XOR signs). Product codes have
+tables and a score of their own. Under the dot metric a raw estimate leaves out the query's `term`.
 """
 
 import math
 
 import numpy as np
 
-from device_sim.format import COSINE, DOT, EUCLIDEAN, FLOAT_LANES, fields
-from device_sim.kernel.blocks import read_word
+from device_sim.format import BLOCK, COSINE, FLOAT_LANES, fields
+from device_sim.kernel.blocks import block_offset, read_word
+from device_sim.kernel.distances import from_distance, uncalibrated
 from device_sim.kernel.encode import encoder_scratch_bytes
+from device_sim.kernel.handle import index_at
 from device_sim.kernel.instructions import table_width
-from device_sim.kernel.linear import dot, padded
+from device_sim.kernel.linear import dot, padded, sizes
 from device_sim.kernel.memory import (
+    INFINITY,
     Address,
     Pointer,
     Struct,
@@ -36,6 +40,8 @@ from device_sim.kernel.memory import (
     whole,
     words,
 )
+from device_sim.kernel.outliers import sketch_bytes
+from device_sim.kernel.product import product_score, product_table_bytes
 from device_sim.kernel.simd import (
     Vector,
     bitmask,
@@ -47,7 +53,6 @@ from device_sim.kernel.simd import (
     load,
     low_octets,
     minimum,
-    reinterpret,
     store,
     to_ints,
     where,
@@ -58,17 +63,20 @@ MAX_MULTIPLIER = 1 << 22  # keeps a score within 31 bits
 TABLE_FRACTION = 16  # bits after the point in the tables' scale
 PLANE_LANES = 16  # a word's planes lie side by side, to be counted at once
 IN_ONE_PIECE = -1  # in place of a slot
+CROWD = 10  # see copies.py
 NO_LIMIT = (1 << 31) - 1
-INFINITY = 0x7F800000  # a float32's bits
 TABLE_WIDTH = table_width()
 TABLE_BYTES = 16 * TABLE_WIDTH  # for one word's nibbles
 USUAL_TABLE_SUM = 200  # what the 8 entries that are summed in a byte may come to for an unrelated item
 
 QUERY = np.dtype(
     [
-        *fields("<i8", "model signs planes tables centred residual keys reranked"),  # addresses
+        *fields(
+            "<i8", "model signs planes tables sketch code own_code near centred residual keys reranked"
+        ),  # addresses
         *fields("<i8", "multiplier table_scale level_factor"),
-        *fields("<f8", "term offset scale"),
+        *fields("<f8", "term offset scale gain zero ceiling own_estimate"),
+        *fields("<i8", "scratch copy_score near_count"),
         *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
         *fields("<i8", "counts edge within"),
     ]
@@ -79,9 +87,10 @@ query_at = structure(QUERY)
 
 @function
 def query_bytes(index: Struct) -> int:
-    weights = (8 * PLANE_LANES + TABLE_BYTES) * index.words if index.planes else 0
-    vectors = (8 if index.residual_planes else 4) * padded(index.features)
-    return QUERY_BYTES + round_up(8 * index.words, 64) + weights + vectors
+    tables = max(TABLE_BYTES * index.words, product_table_bytes(index))
+    scoring = 8 * PLANE_LANES * index.words + tables + sketch_bytes(index) if index.weighted else 0
+    vectors = (8 if index.weighted else 4) * padded(index.features)
+    return QUERY_BYTES + round_up(8 * (3 * index.words + CROWD), 64) + scoring + vectors
 
 
 @function
@@ -94,10 +103,14 @@ def new_query(index: Struct, memory: Address) -> Struct:
     clear(memory, QUERY_BYTES)
     query = query_at(memory)
     query.signs = memory + QUERY_BYTES
-    query.planes = query.signs + round_up(8 * index.words, 64)
+    query.code = query.signs + 8 * index.words  # room for one stored code
+    query.own_code = query.code + 8 * index.words
+    query.near = query.own_code + 8 * index.words
+    query.planes = query.signs + round_up(8 * (3 * index.words + CROWD), 64)
     query.tables = query.planes + 8 * PLANE_LANES * index.words
     query.centred = memory + query_bytes(index) - 4 * padded(index.features)
     query.residual = query.centred - 4 * padded(index.features)
+    query.sketch = query.residual - sketch_bytes(index)
     query.model, query.scale = address_of(index), 1.0
     return query
 
@@ -125,7 +138,7 @@ def _fill_tables(index: Struct, query: Struct, magnitudes: Pointer) -> None:
 
 @inline
 def _sizes(values: Pointer) -> Vector:
-    return reinterpret(reinterpret(load(values, FLOAT_LANES), np.int32) & 0x7FFFFFFF, np.float32)
+    return sizes(load(values, FLOAT_LANES))
 
 
 @function
@@ -153,7 +166,7 @@ def weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Pointe
             words(query.planes)[PLANE_LANES * word + plane] = bits
 
     query.scale = 2 * unit / (1 << FRACTION)
-    query.offset = query.term + index.bias_low - total
+    query.offset = index.bias_low - total
     query.multiplier = whole(index.bias_step / query.scale + 0.5, MAX_MULTIPLIER) if index.bias_bits else 0
     _fill_tables(index, query, magnitudes)
 
@@ -161,6 +174,10 @@ def weigh(index: Struct, query: Struct, projections: Pointer, magnitudes: Pointe
 @inline
 def score_of(index: Struct, query: Struct, codes: Address, slot: int) -> int:
     """Of the code in a slot of these blocks or, for IN_ONE_PIECE, of the words at `codes`."""
+    if index.parts:
+        if slot == IN_ONE_PIECE:
+            return product_score(index, query, codes, 1)
+        return product_score(index, query, codes + block_offset(index, slot) + (slot & 63), BLOCK)
     cost, stored, counts = 0, 0, filled(0, 8)
     for word in range(index.words):
         stored = words(codes)[word] if slot == IN_ONE_PIECE else read_word(index, codes, slot, word)
@@ -177,52 +194,58 @@ def score_of(index: Struct, query: Struct, codes: Address, slot: int) -> int:
     return (cost << FRACTION) + shift_down(shift_down(stored, 56), 8 - index.bias_bits) * query.multiplier
 
 
-@function
-def to_distance(index: Struct, estimate: float) -> np.float32:
-    if index.metric == DOT:
-        return np.float32(estimate)
-    squared = max(estimate, 0.0)
-    return np.float32(min(squared / 2, 2.0) if index.metric == COSINE else math.sqrt(squared))
+@inline
+def _raw_estimate(query: Struct, score: int) -> float:
+    if index_at(query.model).parts:
+        return query.offset + bits_float(score)
+    return query.offset + query.scale * np.int32(score)
 
 
 @inline
 def merit_of(query: Struct, score: int) -> int:
-    """What orders hits. Each partition of residuals has its own scale, so there it is the estimate."""
-    return sortable(float_bits(query.offset + query.scale * np.int32(score))) if query.by_estimate else score
+    """What orders hits. Outliers and each partition of residuals have scales of their own, so where there
+    can be any it is the raw estimate."""
+    return sortable(float_bits(_raw_estimate(query, score))) if query.by_estimate else score
 
 
 @inline
 def estimate_of(query: Struct, merit: int) -> float:
-    return bits_float(sortable(merit)) if query.by_estimate else query.offset + query.scale * np.int32(merit)
+    return bits_float(sortable(merit)) if query.by_estimate else _raw_estimate(query, merit)
+
+
+@inline
+def _with_margin(estimate: float) -> float:
+    """Estimates are rounded to float32 before they are compared."""
+    return estimate + abs(estimate) * 1e-6
 
 
 @function
-def _highest_score(query: Struct, estimate: float) -> int:
-    """Estimates are rounded to float32 before they are compared, hence the margin."""
-    return whole((estimate + abs(estimate) * 1e-6 - query.offset) / query.scale + 1, NO_LIMIT - 1)
+def highest_score(query: Struct, estimate: float) -> int:
+    above_offset = _with_margin(estimate) - query.offset
+    if index_at(query.model).parts:
+        return min(float_bits(above_offset), INFINITY) + 1 if above_offset >= 0 else 0
+    return whole(above_offset / query.scale + 1, NO_LIMIT - 1)
 
 
 @inline
 def score_limit(query: Struct) -> int:
     """A score that nothing which can still be a hit exceeds."""
     merit = query.bound >> 32
-    return (
-        _highest_score(query, estimate_of(query, merit)) if query.by_estimate and merit < INFINITY else merit
-    )
+    if not query.by_estimate:
+        return merit
+    if merit >= INFINITY:
+        return NO_LIMIT
+    return max(highest_score(query, estimate_of(query, merit)), query.copy_score + 1)
 
 
 @function
 def radius_merit(index: Struct, query: Struct, radius: float) -> int:
     """A merit that nothing within the radius exceeds."""
-    if index.planes == 0:
+    if not index.weighted:
         return whole(radius, NO_LIMIT - 1)
     if index.metric == COSINE and radius >= 2:
         return NO_LIMIT - 1
-    estimate = (
-        radius * radius if index.metric == EUCLIDEAN else 2 * radius if index.metric == COSINE else radius
-    )
-    return (
-        min(sortable(float_bits(estimate * (1 + 1e-6))), INFINITY)
-        if query.by_estimate
-        else _highest_score(query, estimate)
-    )
+    raw = uncalibrated(query, _with_margin(from_distance(index, radius)))
+    if query.by_estimate:
+        return min(sortable(float_bits(_with_margin(raw))), INFINITY)
+    return highest_score(query, raw)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from device_sim.abi import ADD, BATCH, CODES, NUMBER, REMOVE, VECTORS, Status
-from device_sim.format import ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC, Section
+from device_sim.format import ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC
 from device_sim.kernel.aiming import prepare, take_residual
 from device_sim.kernel.columns import Value, entry_at, find, given_slot, is_value, value_in
-from device_sim.kernel.encode import compress, pack_signs
-from device_sim.kernel.handle import index_at, unless_damaged, verified_section
+from device_sim.kernel.encode import compress, encode_signs
+from device_sim.kernel.handle import index_at, unless_damaged
 from device_sim.kernel.heap import ITEM_BITS
-from device_sim.kernel.linear import dot, padded
+from device_sim.kernel.linear import assign, dot, padded
 from device_sim.kernel.memory import (
     Address,
     Struct,
@@ -26,7 +26,8 @@ from device_sim.kernel.memory import (
     structure,
     words,
 )
-from device_sim.kernel.quantise import quantise
+from device_sim.kernel.outliers import sketch, sketch_code
+from device_sim.kernel.product import encode_product
 from device_sim.kernel.query import new_query, query_bytes
 from device_sim.kernel.replay import (
     SMALLEST_RECORD,
@@ -40,26 +41,45 @@ from device_sim.kernel.scan import nearest_partitions
 from device_sim.kernel.workspace import workspace_size
 
 LAST_ID = -1  # 2^64 - 1. The counter stops there, and never hands it out.
+USUAL_SPREADS = 4  # a Hamming model suits the items whose length and share lie within this many of the usual
 
 _batch_at = structure(BATCH)
 
 
 @function
+def _is_unusual(index: Struct, encoded: Struct) -> bool:
+    return index.usual_length_spread > 0 and (
+        abs(encoded.length - index.usual_length) > USUAL_SPREADS * index.usual_length_spread
+        or abs(encoded.share - index.usual_share) > USUAL_SPREADS * index.usual_share_spread
+    )
+
+
+@function
 def _encode_vector(index: Struct, query: Struct, encoded: Struct, scratch: Address) -> None:
-    """Fill in what needs the vector itself. `scratch` starts with its projections."""
-    centred, code = floats(query.centred), address_of(encoded) + ENCODED_BYTES
-    encoded.length = math.sqrt(dot(centred, centred, padded(index.features)))
-    if encoded.length > 0:
-        encoded.share = math.sqrt(dot(floats(scratch), floats(scratch), padded(index.signs))) / encoded.length
-    if index.shortlist:
-        compress(index, centred, code + 8 * index.words)
-    if index.planes:
-        coder, spare = index_at(index.coder), floats(scratch + 8 * 64 * index.words)
+    """Fill in what needs the vector itself, which was prepared as a query in this `scratch`."""
+    centred, code, width = floats(query.centred), address_of(encoded) + ENCODED_BYTES, padded(index.features)
+    projections, to_keep = floats(scratch), centred
+    encoded.length = math.sqrt(dot(centred, centred, width))
+    if index.parts:
+        encoded.share = index.usual_share  # a product code has no directions of its own
+    elif encoded.length > 0:
+        encoded.share = math.sqrt(dot(projections, projections, padded(index.signs))) / encoded.length
+    if index_at(index.coder).parts:
+        error = floats(query.residual)
+        assign(error, centred, np.float32(1), width)
+        encode_product(index, error, code, floats(scratch))
+        encoded.is_unsuited = index.codes_outliers != 0 and dot(error, error, width) > index.max_error
+        to_keep = centred if encoded.is_unsuited else error
+    elif index.weighted:
         coded = take_residual(index, query, encoded.partition) if index.residual_planes else centred
-        level = quantise(coder, verified_section(index, Section.QUANTISER), coded, floats(scratch), spare)
-        pack_signs(coder, floats(scratch), code)
-        if coder.bias_bits:
-            words(code)[index.words - 1] |= level << (64 - coder.bias_bits)
+        encoded.is_unsuited = encode_signs(index, coded, code, scratch)
+    else:
+        encoded.is_unsuited = _is_unusual(index, encoded)
+    if index.shortlist:
+        compress(index, to_keep, code + 8 * index.words)
+    if encoded.is_unsuited and index.codes_outliers:
+        sketch(index, query)
+        copy(code, sketch_code(query), 8 * index.words)
 
 
 @function

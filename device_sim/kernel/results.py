@@ -9,6 +9,7 @@ from device_sim.abi import (
 )
 from device_sim.format import Section
 from device_sim.kernel.columns import value_of
+from device_sim.kernel.distances import calibrated, to_distance
 from device_sim.kernel.handle import index_at, section, unless_damaged, whole_section
 from device_sim.kernel.heap import ITEM_BITS, sort
 from device_sim.kernel.memory import (
@@ -24,7 +25,6 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.query import (
     estimate_of,
-    to_distance,
 )
 from device_sim.kernel.scan import (
     item_of,
@@ -43,8 +43,8 @@ def _write_hit(index: Struct, query: Struct, key: int, reranked: bool, hit: Stru
     hit.item = key & ITEM_BITS
     if reranked:
         hit.distance = hit.estimate = bits_float(sortable(key >> 32))
-    elif index.planes:
-        hit.distance = hit.estimate = to_distance(index, estimate_of(query, key >> 32))
+    elif index.weighted:
+        hit.distance = hit.estimate = to_distance(index, calibrated(query, estimate_of(query, key >> 32)))
     else:
         hit.distance = hit.estimate = score
         if score < curve.count:

@@ -3,16 +3,20 @@
 import numpy as np
 
 from device_sim.abi import GROUPS
-from device_sim.format import BLOCK, Section, fields
-from device_sim.kernel.blocks import block_offset
+from device_sim.format import BLOCK, DOT, Section, fields
+from device_sim.kernel.blocks import block_offset, read_code
 from device_sim.kernel.columns import table_slot, value_of
-from device_sim.kernel.handle import index_at, whole_section
+from device_sim.kernel.copies import encode_query, has_own_code
+from device_sim.kernel.distances import uncalibrated
+from device_sim.kernel.handle import index_at, is_dead, unsuited_count, whole_section
 from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
 from device_sim.kernel.memory import (
+    INFINITY,
     Address,
     Struct,
     as_int,
     clear,
+    float_bits,
     function,
     has_bit,
     inline,
@@ -21,15 +25,19 @@ from device_sim.kernel.memory import (
     lowest_bit,
     prefetch,
     round_up,
+    sortable,
     structure,
     words,
 )
-from device_sim.kernel.query import IN_ONE_PIECE, NO_LIMIT, merit_of, score_limit, score_of
+from device_sim.kernel.outliers import is_outlier, outlier_distance, outliers_in
+from device_sim.kernel.product import screen_product
+from device_sim.kernel.query import CROWD, IN_ONE_PIECE, NO_LIMIT, merit_of, score_limit, score_of
 from device_sim.kernel.screen import screen_hamming, screen_weighted
 from device_sim.kernel.slots import chained_code, item_in
 from device_sim.kernel.tally import tally
 
 FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
+A_COPY = -INFINITY  # the merit of an item with the query's own code, ahead of all others
 
 # A word for each block of the file's slots follows, then one for each of the journal's.
 FILTER = np.dtype(fields("<i8", "identity allowed journal_blocks"))
@@ -97,17 +105,67 @@ def _collect(index: Struct, query: Struct, key: int) -> None:
             query.bound = keys[0]
 
 
-@function
-def _offer(index: Struct, query: Struct, place: int, slot: int, score: int) -> None:
-    slot += index.count if place == JOURNAL else 0
+@inline
+def _key(index: Struct, query: Struct, slot: int, merit: int, place: int) -> int:
     is_item = place == CENTRES or index.partitions == 0
-    key = merit_of(query, score) << 32 | (slot if is_item or query.by_slot else item_in(index, slot))
+    return merit << 32 | (slot if is_item or query.by_slot else item_in(index, slot))
+
+
+@function
+def _offer(index: Struct, query: Struct, slot: int, merit: int, place: int) -> None:
+    """From here on, the journal's slots follow the file's."""
+    key = _key(index, query, slot, merit, place)
     by_id = query.by_id != 0 or (place == JOURNAL and not query.by_slot)
     if not precedes(index, key, query.bound, by_id):
         return
     if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
         query.by_id = by_id
         _collect(index, query, key)
+
+
+@function
+def _promote(index: Struct, query: Struct, slot: int, merit: int) -> None:
+    """Offer a slot again, as a copy."""
+    place = JOURNAL if slot >= index.count else FILE
+    keys, key = words(query.keys), _key(index, query, slot, merit, place)
+    for position in range(query.found):
+        if keys[position] == key:
+            query.found -= 1
+            keys[position] = keys[query.found]
+            break
+    _offer(index, query, slot, A_COPY, place)
+
+
+@function
+def _join_crowd(index: Struct, query: Struct, slot: int, merit: int) -> None:
+    """Count an item that may be a copy. The last that it takes has the query encoded."""
+    if is_dead(index, item_in(index, slot)):
+        return
+    near, most = words(query.near), query.copy_score
+    near[query.near_count] = merit << 32 | slot
+    query.near_count += 1
+    if query.near_count == CROWD:
+        encode_query(index, query, query.scratch)
+        query.copy_score = min(query.copy_score, most)
+        for earlier in range(CROWD - 1):
+            if has_own_code(index, query, near[earlier] & ITEM_BITS):
+                _promote(index, query, near[earlier] & ITEM_BITS, near[earlier] >> 32)
+
+
+@function
+def _offer_scored(index: Struct, query: Struct, slot: int, score: int, place: int) -> None:
+    merit = merit_of(query, score)
+    if query.by_estimate and score <= query.copy_score:
+        if query.near_count < CROWD:
+            _join_crowd(index, query, slot, merit)
+        if query.near_count == CROWD and score == query.copy_score and has_own_code(index, query, slot):
+            merit = A_COPY
+    _offer(index, query, slot, merit, place)
+
+
+@inline
+def _first_slot(index: Struct, place: int) -> int:
+    return index.count if place == JOURNAL else 0
 
 
 @inline
@@ -129,12 +187,45 @@ def has_candidates(index: Struct, query: Struct, partition: int, start: int, sto
     return index.journal_count > 0 and ints(index.newest)[partition] != 0
 
 
+@inline
+def _expects_outliers(index: Struct, query: Struct) -> bool:
+    return query.by_estimate != 0 and index.codes_outliers != 0 and unsuited_count(index) > 0
+
+
+@function
+def _offer_outlier(index: Struct, query: Struct, place: int, slot: int, code: Address) -> None:
+    estimate = outlier_distance(index, query, code)
+    is_copy = estimate == 0 and index.metric != DOT
+    merit = A_COPY if is_copy else sortable(float_bits(uncalibrated(query, estimate)))
+    _offer(index, query, _first_slot(index, place) + slot, merit, place)
+
+
+@inline
+def _wanted(index: Struct, query: Struct, place: int, block: int, start: int, stop: int) -> int:
+    """A bit for each allowed slot of the block within [start, stop)."""
+    in_range = ~low_bits(start - BLOCK * block) & low_bits(stop - BLOCK * block)
+    return in_range & _allowed(index, query, place, block)
+
+
+@function
+def _scan_outliers(index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int) -> None:
+    for block in range(start >> 6, stop + BLOCK - 1 >> 6):
+        mask = outliers_in(index, codes, block)
+        if mask:
+            mask &= _wanted(index, query, place, block, start, stop)
+        while mask:
+            slot = BLOCK * block + lowest_bit(mask)
+            mask &= mask - 1
+            read_code(index, codes, slot, query.code)
+            _offer_outlier(index, query, place, slot, query.code)
+
+
 @function
 def scan(
     index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, nibbles: Address
 ) -> None:
     """Offer slots [start, stop) to a query. `nibbles`, unless 0, holds their blocks as `split` left them."""
-    model = index_at(query.model)
+    model, expects_outliers = index_at(query.model), _expects_outliers(index, query)
     # Where slots come in order of id, a later one cannot win a tie.
     loses_ties = place == CENTRES or (place == FILE and index.partitions == 0)
     screened = nibbles - 2 * block_offset(index, start) if nibbles else codes
@@ -143,22 +234,27 @@ def scan(
         if _allowed(index, query, place, block) == 0:
             block += 1
             continue
-        if index.planes:
+        if model.planes:
             block, mask = screen_weighted(model, query, screened, block, end, limit, nibbles != 0)
+        elif model.parts:
+            block, mask = screen_product(model, query, codes, block, end, limit)
         else:
             block, mask = screen_hamming(model, query, codes, block, end, limit)
         if mask == 0:
-            return
-        mask &= ~low_bits(start - BLOCK * block) & low_bits(stop - BLOCK * block)
-        mask &= _allowed(index, query, place, block)
+            break
+        mask &= _wanted(index, query, place, block, start, stop)
+        if expects_outliers:
+            mask &= ~outliers_in(index, codes, block)
         while mask:
             slot = BLOCK * block + lowest_bit(mask)
             mask &= mask - 1
             score = score_of(model, query, codes, slot)
             if score <= limit:
-                _offer(index, query, place, slot, score)
+                _offer_scored(index, query, _first_slot(index, place) + slot, score, place)
                 limit = score_limit(query) - loses_ties
         block += 1
+    if expects_outliers:
+        _scan_outliers(index, query, place, codes, start, stop)
 
 
 @function
@@ -187,11 +283,15 @@ def scan_chain(index: Struct, query: Struct, partition: int) -> None:
     link, limit = as_int(ints(index.newest)[partition]) if index.journal_count else 0, score_limit(query)
     while link:
         slot, link = link - 1, as_int(ints(index.older)[link - 1])
-        if _allowed(index, query, JOURNAL, slot >> 6) >> (slot & 63) & 1:
-            score = score_of(index_at(query.model), query, chained_code(index, slot), IN_ONE_PIECE)
-            if score <= limit:
-                _offer(index, query, JOURNAL, slot, score)
-                limit = score_limit(query)
+        if not _allowed(index, query, JOURNAL, slot >> 6) >> (slot & 63) & 1:
+            continue
+        if is_outlier(index, chained_code(index, slot)):
+            _offer_outlier(index, query, JOURNAL, slot, chained_code(index, slot))
+            continue
+        score = score_of(index_at(query.model), query, chained_code(index, slot), IN_ONE_PIECE)
+        if score <= limit:
+            _offer_scored(index, query, index.count + slot, score, JOURNAL)
+            limit = score_limit(query)
 
 
 @function

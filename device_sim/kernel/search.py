@@ -10,9 +10,10 @@ from device_sim.abi import (
     Status,
 )
 from device_sim.format import BLOCK
-from device_sim.kernel.aiming import aim_within, prepare
+from device_sim.kernel.aiming import aim_within, prepare, stored_distance
 from device_sim.kernel.blocks import BLOCK_WORD_BYTES, block_offset
-from device_sim.kernel.encode import compact_distance
+from device_sim.kernel.copies import encode_query, matches_copies
+from device_sim.kernel.distances import to_distance
 from device_sim.kernel.handle import index_at, unless_damaged
 from device_sim.kernel.heap import ITEM_BITS, sort
 from device_sim.kernel.memory import (
@@ -20,7 +21,6 @@ from device_sim.kernel.memory import (
     Struct,
     clear,
     float_bits,
-    floats,
     function,
     is_null,
     prefetch,
@@ -30,12 +30,12 @@ from device_sim.kernel.memory import (
     words,
 )
 from device_sim.kernel.query import (
+    CROWD,
     NO_LIMIT,
     new_query,
     query_bytes,
     query_scratch_bytes,
     radius_merit,
-    to_distance,
 )
 from device_sim.kernel.results import finish_search
 from device_sim.kernel.scan import (
@@ -54,7 +54,6 @@ from device_sim.kernel.screen import SPLITS, split
 from device_sim.kernel.slots import (
     item_in,
     partition_slots,
-    vector_in,
     verified_codes,
 )
 from device_sim.kernel.tally import end_tally, start_tally, tally_bytes
@@ -84,7 +83,11 @@ SEEK_BYTES = 4096  # what a jump to another part of the file counts as, against 
 @function
 def _start_over(index: Struct, request: Struct, state: Struct, row: int) -> None:
     query, limit = query_in(state, row), NO_LIMIT - 1
-    query.by_estimate = index.residual_planes > 0
+    query.by_estimate = index.residual_planes > 0 or index.codes_outliers != 0
+    if query.near_count < CROWD:
+        query.scratch, query.near_count = state.scratch, 0
+        if request.use_radius and matches_copies(index):  # no radius is too small for a copy
+            encode_query(index, query, state.scratch)
     if request.use_radius and not state.reranks:
         limit = radius_merit(index, query, np.float64(request.radius))
     start_collecting(query, state.queries + row * state.stride + query_bytes(index), state.keep, limit)
@@ -189,7 +192,7 @@ def _rerank_next(index: Struct, state: Struct) -> int:
         state.row, state.cursor = state.row + 1, 0
         return 0
     slot = reranked[state.cursor]
-    estimate = compact_distance(index, floats(query.centred), query.term, vector_in(index, slot))
+    estimate = stored_distance(index, query, slot)
     score = sortable(float_bits(to_distance(index, estimate)))
     reranked[state.cursor] = score << 32 | item_in(index, slot)
     state.cursor += 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from device_sim.abi import CODES, VECTORS, Status
 from device_sim.format import Section
-from device_sim.kernel.aiming import prepare
+from device_sim.kernel.aiming import prepare, projections_of
 from device_sim.kernel.handle import index_at, is_dead, section, unless_damaged, whole_section
 from device_sim.kernel.memory import Address, Struct, address_of, copy, floats, function, round_up, words
 from device_sim.kernel.query import NO_LIMIT, new_query, query_bytes, score_of
@@ -27,7 +27,7 @@ def project(handle: Address, vector: Address, out: Address, workspace: Address, 
     scratch = address_of(query) + query_bytes(index)
     status = prepare(index, query, VECTORS, vector, 0, 0, scratch)
     if status == 0:
-        copy(out, scratch, 4 * index.signs)
+        copy(out, address_of(projections_of(index, query, scratch)), 4 * index.signs)
     return status
 
 
@@ -71,7 +71,11 @@ def self_test(handle: Address, workspace: Address, size: int) -> int:
             case, used = whole_section(index, Section.SELF_TEST) + 4 * used, used + each
             passed = (
                 prepare(index, query, VECTORS, case, 0, 0, scratch) == 0
-                and _agree(scratch, case + 4 * index.dimensions, index.signs)
+                and _agree(
+                    address_of(projections_of(index, query, scratch)),
+                    case + 4 * index.dimensions,
+                    index.signs,
+                )
                 and _scan_finds_best(index, query, key)
             )
     return unless_damaged(index, 0 if passed else Status.SELF_TEST_FAILED.value)

@@ -73,7 +73,7 @@ def hits_kept(index: Struct, request: Struct) -> int:
 
 @inline
 def tallies(index: Struct, request: Struct) -> bool:
-    return index.planes == 0 and index.partitions == 0 and request.by_group == 0
+    return not index.weighted and index.partitions == 0 and request.by_group == 0
 
 
 @inline

@@ -4,7 +4,6 @@ import math
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -13,15 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import Ids, rows_of
+from device_sim.encoder import DistanceCalibration, Encoder
 from device_sim.errors import InputError
 from device_sim.format import CHECKSUM_BLOCK, MAX_BITS, MAX_ITEMS, words_for
 from device_sim.index import columns_for
 from device_sim.parallel import thread_count
+from device_sim.reader import RETRAIN_SUITED
+from device_sim.snapshot import Snapshot
 from device_sim.values import as_codes, whole_number
 from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
+from edgehash.exact import Rows
+from edgehash.hashing import distances
+from edgehash.hashing.product import unrefined_errors
+from edgehash.index import unsuited_text
 from edgehash.training import calibration
 from edgehash.training.model import Model
 from edgehash.training.train import as_model
@@ -29,6 +36,7 @@ from edgehash_export.bundle import check_destination, check_storage, side_files,
 from edgehash_export.index_file import Blueprint, Items, empty_index
 
 CHECKED_ROWS = 256
+FEWEST_TO_CALIBRATE_ON = 200
 CODES_A_BATCH = 65_536
 
 
@@ -76,6 +84,8 @@ def export(
         _check_vectors(model, table.vectors, "vectors")
         if is_estimator and model.encoder:  # which has kept nothing of what its items are like
             model = replace(model, calibration=calibration.calibrate(model.encoder, table.vectors))
+    if model.encoder and model.encoder.for_other_items:
+        model = replace(model, encoder=_better_for(model.encoder, None if vectors is None else table.vectors))
     features = model.features or table.features
     examples = None if queries is None else read_vectors(queries, features=features)
     if examples is not None:
@@ -119,7 +129,7 @@ def write_items(
     if blueprint.storage_limit:
         check_storage(bundle_bytes(blueprint, len(rows)), blueprint.storage_limit)
 
-    corpus, calibrate = partitions.Corpus(blueprint, kind, rows, examples, threads), None
+    corpus = partitions.Corpus(blueprint, kind, rows, examples, threads)
     count = partitions.choose_count(wanted_partitions, len(rows), blueprint.bits)
     is_optional = wanted_partitions == "auto"
     spare = (
@@ -129,8 +139,17 @@ def write_items(
     )
     if count and (spare >= 0 or not is_optional):
         blueprint = corpus.partitioned(count, only_if_it_pays=is_optional, spare_bytes=spare)
-    if blueprint.centres is not None:
-        calibrate = partial(corpus.probes_needed, ids=columns[0])
+    encoder = blueprint.encoder
+    if encoder:
+        blueprint = replace(blueprint, encoder=replace(encoder, calibration=DistanceCalibration()))
+
+    def calibrate(index: Snapshot) -> dict[str, float]:
+        fields = {"probes": corpus.probes_needed(index, columns[0])} if index.info.partitions else {}
+        if index.info.suited < RETRAIN_SUITED:
+            progress.note(unsuited_text(index.info.suited, len(rows)))
+        if encoder and index.header["codes_outliers"]:
+            fields |= _distance_calibration(index, encoder, rows, columns[0], threads)._asdict()
+        return fields
 
     checked = None if are_codes or not len(rows) else take(rows, some_rows(len(rows), CHECKED_ROWS))
     with closing(_batches(kind, rows)) as stream:
@@ -145,6 +164,33 @@ def write_items(
             calibrate=calibrate,
             **permissions,
         )
+
+
+def _better_for(encoder: Encoder, vectors: Vectors | None) -> Encoder:
+    """Product codes that won by fitting their own training rows are kept only for those rows."""
+    assert encoder.for_other_items and encoder.product
+    if vectors is None or not len(vectors):
+        return encoder.for_other_items
+    with np.errstate(invalid="ignore"):  # a zero vector is refused, with its row, when it is encoded
+        centred = encoder.project(take(vectors, some_rows(len(vectors), CHECKED_ROWS * 4)))
+    is_familiar = np.median(unrefined_errors(encoder.product, centred)) <= encoder.product.familiar_error
+    return encoder if is_familiar else encoder.for_other_items
+
+
+def _distance_calibration(
+    index: Snapshot, encoder: Encoder, vectors: Vectors, ids: Ids | None, threads: int
+) -> DistanceCalibration:
+    """On the items themselves, which may be denser or less familiar than the training rows, if enough are."""
+    if len(vectors) < FEWEST_TO_CALIBRATE_ON:
+        return encoder.calibration
+    own_rows = some_rows(len(vectors), distances.QUERIES)
+
+    def rows_for(hits: NDArray[Any]) -> Rows:
+        return rows_of(hits.tolist() if hits.dtype == object else hits, ids, len(vectors))[0]
+
+    return (
+        distances.fit_calibration(index, encoder, vectors, own_rows, rows_for, threads) or encoder.calibration
+    )
 
 
 def _check_vectors(model: Model, vectors: Vectors, name: str) -> None:

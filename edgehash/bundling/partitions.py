@@ -110,6 +110,10 @@ class Corpus:
     ) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
         """The centres' codes, and each row's partition. Under Hamming scoring a centre is a majority vote."""
         rng = np.random.default_rng(0)
+        if plain.encoder and (quantiser := plain.encoder.quantiser):  # routing reads every centre alike
+            plain = replace(
+                plain, encoder=replace(plain.encoder, quantiser=replace(quantiser, codes_outliers=False))
+            )
         empty = Snapshot(host.runtime(), empty_index(host.runtime(), plain))
         kind, rows, points = self.kind, self.rows[:], self.rows[:]
         if not empty.info.weighted:

@@ -25,15 +25,18 @@ def means_by_home(points: NDArray[Any], homes: NDArray[np.int64], count: int) ->
 def fit_residuals(
     encoder: Encoder, vectors: Floats, homes: NDArray[np.int64], count: int, threads: int
 ) -> Residuals:
-    from edgehash.hashing.hasher import FlowHasher
+    from edgehash.hashing.retrieval import train_signs
+    from edgehash.hashing.sample import draw_sample
+    from edgehash.hashing.workers import workers
 
     centred = encoder.features(vectors) - encoder.centre
     centres = means_by_home(centred, homes, count)
     scales = np.maximum(np.abs(centres).max(axis=1) / 127, np.finfo(np.float32).tiny)
     values = np.rint(centres / scales[:, None]).astype(np.int8)
     centred -= (values * scales[:, None])[homes]
-    coder = (
-        FlowHasher(bits=encoder.bits, scoring="weighted", effort=EFFORT, n_jobs=threads).fit(centred).encoder_
-    )
-    assert coder
+    with workers(threads) as pool:
+        rng = np.random.default_rng(0)
+        coder, _ = train_signs(
+            draw_sample(centred, "euclidean", None, rng, pool), encoder.bits, rng, pool, EFFORT
+        )
     return Residuals(coder, scales, values)

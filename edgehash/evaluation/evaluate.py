@@ -19,11 +19,11 @@ from edgehash.data import Table, read_table, take
 from edgehash.data.vectors import check_query_shape, some_rows
 from edgehash.evaluation import metrics
 from edgehash.evaluation.rankings import Ranker
-from edgehash.evaluation.truth import Truth, find_truth
 from edgehash.exact import Features, Rows
 from edgehash.index import Index
 from edgehash.training.model import Model
 from edgehash.training.train import as_model
+from edgehash.truth import Truth, find_truth
 
 DRAWN_QUERIES = 1000
 MAX_K = 1000

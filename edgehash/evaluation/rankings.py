@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from device_sim.encoder import Floats
 from device_sim.reader import Filter, Reader
 from edgehash.evaluation import metrics
-from edgehash.evaluation.truth import Truth
 from edgehash.exact import Rows
+from edgehash.truth import Truth
 
 QUERIES_AT_ONCE = 256
 

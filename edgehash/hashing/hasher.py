@@ -140,7 +140,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return self._encode(X, np.uint8)
 
     def decision_function(self, X: Any) -> Floats:
-        """(rows, signs): the classifiers' margins, or under weighted scoring the projections of queries."""
+        """The classifiers' margins, or under weighted scoring the projections of queries."""
         return self._encode(X, np.float32)
 
     def _fit_neighbors(self, vectors: Vectors, queries: Any, rng: np.random.Generator) -> dict[str, Any]:
@@ -208,7 +208,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         encoder = self._encoder()
         vectors = checked_vectors(X, encoder.metric)
         check_columns(self, X, vectors, reset=False)
-        encoded: np.ndarray = np.empty((len(vectors), encoder.signs), dtype)
+        encoded: np.ndarray = np.empty((len(vectors), encoder.outputs), dtype)
         row = 0
         for batch in batches(vectors):
             margins = encoder.project(batch)
@@ -218,7 +218,7 @@ class FlowHasher(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     @property
     def _n_features_out(self) -> int:
-        return self._encoder().signs
+        return self._encoder().outputs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

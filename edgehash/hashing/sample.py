@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
-from edgehash.data.vectors import Vectors, batch_rows
+from edgehash.data.vectors import Vectors, batch_rows, take
 from edgehash.flow.graph import Indices
 from edgehash.hashing.features import linear_encoder, take_features
 from edgehash.hashing.nearest import nearest
@@ -47,6 +47,10 @@ class Sample:
     query_rows: np.ndarray  # their numbers, in the user's queries if given; rows that fill in have none
     truth: Indices  # (queries, up to NEIGHBORS): their nearest rows
     training_queries: Floats  # (any number, rank): the user's sample queries that are not held out
+    vectors: Vectors  # the user's, for validation in a real index
+    item_rows: np.ndarray  # every row that was drawn and not held out, repeats and outliers too
+    held_out_rows: np.ndarray
+    query_vectors: Floats  # `queries` as the user gave them
     _found: list[Indices] = field(default_factory=list, repr=False)  # by `neighbors` so far, in row order
 
     def neighbors(self, anchors: int, k: int, pool: Executor) -> Indices:
@@ -72,8 +76,8 @@ def draw_sample(
     vectors: Vectors, metric: Metric, queries: Vectors | None, rng: Generator, pool: Executor
 ) -> Sample:
     """Read at most MAX_ROWS rows, a batch at a time. A repeated row is kept once, so it cannot leak."""
-    chosen = rng.choice(len(vectors), min(len(vectors), MAX_ROWS + MAX_QUERIES), replace=False)
-    chosen = _usable(vectors, chosen, metric)
+    drawn = rng.choice(len(vectors), min(len(vectors), MAX_ROWS + MAX_QUERIES), replace=False)
+    chosen = _usable(vectors, drawn, metric)
     if len(chosen) < MIN_ROWS:
         raise InputError(
             f"training needs at least {MIN_ROWS} distinct vectors, "
@@ -105,6 +109,9 @@ def draw_sample(
     lacking = MAX_QUERIES if queries is None else max(0, MIN_QUERIES - len(held_out))
     spared = min(lacking, -(-len(rows) // 10))
     query_rows = chosen[:spared] if queries is None else wanted[: len(held_out)]
+    query_vectors = take(vectors, chosen[:spared])
+    if queries is not None:
+        query_vectors = np.vstack([take(queries, query_rows), query_vectors])
     held_out, rows, squares = np.vstack([held_out, rows[:spared]]), rows[spared:], squares[spared:]
 
     handicap = rows @ (-centre / scale @ basis) if metric == "dot" else np.einsum("ij,ij->i", rows, rows) / 2
@@ -123,6 +130,10 @@ def draw_sample(
         query_rows,
         truth,
         training_queries,
+        vectors,
+        drawn[~np.isin(drawn, chosen[:spared])],
+        chosen[:spared],
+        query_vectors,
     )
 
 

@@ -23,7 +23,6 @@ from edgehash.bundling.export import CODES_A_BATCH, bundle_bytes, export
 from edgehash.data import Table, Vectors, take
 from edgehash.data.vectors import batch_rows, spool
 from edgehash.evaluation.rankings import Ranker
-from edgehash.evaluation.truth import Truth, find_truth
 from edgehash.exact import Rows
 from edgehash.hashing.retrieval import Trained, train_retrieval
 from edgehash.hashing.sample import draw_sample
@@ -33,6 +32,7 @@ from edgehash.simulation.simulate import simulate
 from edgehash.simulation.speed import seconds_an_item
 from edgehash.training.calibration import calibrate
 from edgehash.training.model import Model
+from edgehash.truth import Truth, find_truth
 from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
 
 QUICK_ROWS, QUICK_EFFORT = 5000, 0.05

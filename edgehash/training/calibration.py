@@ -12,6 +12,7 @@ CURVE_QUERIES = 200
 
 
 def calibrate(encoder: Encoder, vectors: Vectors) -> Calibration:
+    encoder = encoder.for_other_items or encoder  # product codes make no use of the share
     sample = take(vectors, some_rows(len(vectors), SAMPLE_ROWS))
     with np.errstate(invalid="ignore"):  # a zero vector is refused, with its row, when it is encoded
         features, projections = encoder.features(sample), encoder.project(sample)

@@ -16,7 +16,7 @@ __all__ = ["ContinuousHasher", "FlowHasher"]
 def _shape(operator: Any) -> None:
     encoder = operator.raw_operator.encoder_
     kind = FloatTensorType if encoder.quantiser else UInt8TensorType
-    operator.outputs[0].type = kind([operator.inputs[0].get_first_dimension(), encoder.signs])
+    operator.outputs[0].type = kind([operator.inputs[0].get_first_dimension(), encoder.outputs])
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from device_sim.encoder import Affine, Encoder, Normalize, Quantiser
+from device_sim.encoder import Affine, DistanceCalibration, Encoder, Normalize, ProductQuantiser, Quantiser
 from device_sim.errors import InputError
 from device_sim.files import replacing
 from edgehash_export.index_file import Calibration
 
-FORMAT, VERSION = "edgehash-model", 1
+FORMAT, VERSION = "edgehash-model", 2
 DESCRIPTION = "model.json"
+PRODUCT_ARRAYS = "centroids", "first_rows", "refiners", "features"
+OTHER = "other_"  # starts the names of the arrays of `Encoder.for_other_items`
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,7 @@ class Model:
             "bits": self.bits,
             "metric": encoder and encoder.metric,
             "scoring": encoder.scoring if encoder else "hamming",
+            "coding": encoder.coding if encoder else "signs",
             "embedder": self.embedder,
             **self.summary,
             "history": self.history,
@@ -55,14 +58,8 @@ class Model:
             name: getattr(self, name) for name in ("bits", "embedder", "features", "summary", "history")
         }
         described |= {"format": FORMAT, "version": VERSION, "usual": self.calibration.usual, "encoder": None}
-        if encoder := self.encoder:
-            arrays |= {"centre": encoder.centre, "weights": encoder.weights, "offset": encoder.offset}
-            for number, step in enumerate(encoder.steps):
-                arrays |= {f"step{number}_{name}": array for name, array in vars(step).items()}
-            quantiser = dict(vars(encoder.quantiser)) if encoder.quantiser else {}
-            arrays["quantiser"] = quantiser.pop("parameters", None)
-            steps = ["affine" if isinstance(step, Affine) else "normalize" for step in encoder.steps]
-            described["encoder"] = {"metric": encoder.metric, "steps": steps, "quantiser": quantiser}
+        if self.encoder:
+            described["encoder"] = _describe(self.encoder, arrays)
 
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -100,16 +97,45 @@ class Model:
             raise InputError(f"{path} is damaged: {error}") from None
 
 
-def _encoder(described: dict[str, Any], arrays: Any) -> Encoder:
+def _describe(encoder: Encoder, arrays: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """What JSON can hold. The rest is put in `arrays`."""
+    own: dict[str, Any] = {"centre": encoder.centre, "weights": encoder.weights, "offset": encoder.offset}
+    for number, step in enumerate(encoder.steps):
+        own |= {f"step{number}_{name}": array for name, array in vars(step).items()}
+    quantiser = dict(vars(encoder.quantiser)) if encoder.quantiser else {}
+    own["quantiser"] = quantiser.pop("parameters", None)
+    own |= {name: quantiser.pop(name, None) for name in PRODUCT_ARRAYS}
+    arrays |= {prefix + name: array for name, array in own.items()}
+    return {
+        "metric": encoder.metric,
+        "steps": ["affine" if isinstance(step, Affine) else "normalize" for step in encoder.steps],
+        "quantiser": quantiser,
+        "calibration": encoder.calibration._asdict(),
+        "for_other_items": encoder.for_other_items and _describe(encoder.for_other_items, arrays, OTHER),
+    }
+
+
+def _encoder(described: dict[str, Any], arrays: Any, prefix: str = "") -> Encoder:
     steps = tuple(
-        Affine(arrays[f"step{number}_weights"], arrays[f"step{number}_offset"])
+        Affine(arrays[f"{prefix}step{number}_weights"], arrays[f"{prefix}step{number}_offset"])
         if kind == "affine"
         else Normalize()
         for number, kind in enumerate(described["steps"])
     )
-    quantiser = Quantiser(arrays["quantiser"], **described["quantiser"]) if described["quantiser"] else None
+    quantiser: Quantiser | ProductQuantiser | None = None
+    if f"{prefix}centroids" in arrays:
+        own = {name: arrays[prefix + name] for name in PRODUCT_ARRAYS}
+        quantiser = ProductQuantiser(**own, **described["quantiser"])
+    elif described["quantiser"]:
+        quantiser = Quantiser(arrays[f"{prefix}quantiser"], **described["quantiser"])
+    other = None if prefix else described.get("for_other_items")
     encoder = Encoder(
-        described["metric"], arrays["centre"], arrays["weights"], arrays["offset"], steps, quantiser
+        metric=described["metric"],
+        **{name: arrays[prefix + name] for name in ("centre", "weights", "offset")},
+        steps=steps,
+        quantiser=quantiser,
+        calibration=DistanceCalibration(**described.get("calibration", {})),
+        for_other_items=other and _encoder(other, arrays, OTHER),
     )
     encoder.project(np.ones((0, encoder.dimensions), np.float32))  # raises if the shapes do not fit together
     return encoder

@@ -42,9 +42,9 @@ def flattened(estimator: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def fold(encoder: Encoder, transformers: list[tuple[str, Any]]) -> Encoder:
-    return replace(
-        encoder, steps=(*(_step(name, transformer) for name, transformer in transformers), *encoder.steps)
-    )
+    steps = (*(_step(name, transformer) for name, transformer in transformers), *encoder.steps)
+    other = encoder.for_other_items and replace(encoder.for_other_items, steps=steps)
+    return replace(encoder, steps=steps, for_other_items=other)
 
 
 def _step(name: str, transformer: Any) -> Step:

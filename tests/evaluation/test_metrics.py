@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from device_sim.errors import InputError
 from edgehash.evaluation import metrics
-from edgehash.evaluation.truth import find_truth
 from edgehash.exact import exact_search
+from edgehash.truth import find_truth
 
 
 @pytest.mark.parametrize("seed", range(20))

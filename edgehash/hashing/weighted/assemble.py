@@ -12,15 +12,14 @@ from edgehash.hashing.weighted.codes import Bytes, packed_matrix, padded
 from edgehash.hashing.weighted.ranking import CONSTANT
 from edgehash.hashing.weighted.scorer import Rounding, Scorer
 
+PLANES, CLIP = 10, 32.0  # no magnitude exceeds 32 times the root mean square
 RADIUS_MARGIN = 1.5
 RESIDUE_MARGIN, RESIDUE_FLOOR = 2.0, 0.25
 LEVEL_MARGIN = 3.0  # in units of the scores' noise
-USUAL = 0.999  # the share of the training rows that never retreat
+USUAL = 0.999  # the share of the training rows whose bias is never too high, and never too low
 
 
-def assemble(
-    sample: Sample, terms: Terms, scorer: Scorer, rounding: Rounding, levels: Levels, planes: int, clip: float
-) -> Encoder:
+def assemble(sample: Sample, terms: Terms, scorer: Scorer, rounding: Rounding, levels: Levels) -> Encoder:
     gain, shift = _calibration(sample, terms.points, rounding, levels)
     unit = sample.scale**2 * (1 if sample.metric == "dot" else 2)  # distance for each unit of score
     weights = rounding.weights * np.float32(gain * unit)
@@ -31,8 +30,9 @@ def assemble(
         bias_bits=levels.bits,
         bias_low=(gain * levels.low - shift) * unit,
         bias_step=gain * levels.step * unit,
-        planes=planes,
-        clip=clip,
+        planes=PLANES,
+        clip=CLIP,
+        codes_outliers=True,
     )
     return replace(sample.encoder(weights[:-1], weights[-1] * CONSTANT), quantiser=quantiser)
 
@@ -40,7 +40,7 @@ def assemble(
 def _calibration(sample: Sample, points: Floats, rounding: Rounding, levels: Levels) -> tuple[float, float]:
     """A ranking loss fixes neither scale nor zero: fit `true score = gain * score + shift` on the lists."""
     items = rounding.lists.items[:, : 3 * sample.truth.shape[1]]
-    scores = rounding.scores(levels, rounding.projections)[:, : items.shape[1]].ravel().astype(np.float64)
+    scores = rounding.scores(levels)[:, : items.shape[1]].ravel().astype(np.float64)
     products = np.array(
         [sample.rows[listed] @ query for query, listed in zip(sample.queries, items, strict=True)]
     )
@@ -62,6 +62,8 @@ def _parameters(sample: Sample, terms: Terms, scorer: Scorer, rounding: Rounding
     constants[layout.RADIUS] = RADIUS_MARGIN * np.sqrt(sample.squares.max())
     constants[layout.MAX_RESIDUE] = RESIDUE_MARGIN * residues.max() + RESIDUE_FLOOR
     constants[layout.MAX_LEVEL] = (highest + LEVEL_MARGIN * noise - levels.low) / levels.step + 1
+    lowest = min(levels.low, np.quantile(rounding.bias, 1 - USUAL))
+    constants[layout.MIN_LEVEL] = (lowest - LEVEL_MARGIN * noise - levels.low) / levels.step - 1
     constants[layout.LEVEL] = bias.outside * terms.outside.mean() - levels.low / levels.step
     constants[[layout.OUTSIDE, layout.USUAL_OUTSIDE]] = bias.outside, terms.outside.mean()
     constants[[layout.SQUARED_ERROR, layout.ERROR]] = bias.squared_error, bias.error

@@ -41,12 +41,6 @@ REGION_ROUNDS = (4096,) * 4 + (16_384,)
 FINAL_ROUNDS = (8192,) * 12 + (32_768,) * 3
 
 
-class Weighted(NamedTuple):
-    encoder: Encoder
-    recall: float  # of the validation queries, as the device scores them
-    history: list[dict[str, Any]]
-
-
 class _Result(NamedTuple):
     scorer: Scorer
     lists: Lists
@@ -61,13 +55,16 @@ def train_weighted(
     effort: float = 1.0,
     *,
     regions: bool = True,
-) -> Weighted:
-    """`start` is the (weights, offset) of one classifier for each bit. `effort` scales the work."""
+) -> tuple[Encoder, list[dict[str, Any]]]:
+    """The encoder, and a record of each step.
+
+    `start` is the (weights, offset) of one classifier for each bit. `effort` scales the work.
+    """
     bits = len(start[1])
     trainer = _Trainer(sample, bits, rng, pool, effort)
     with task("Training weighted codes", 5) as advance:
         pilot = trainer.best_regions(trainer.best_start(start), local=regions)
-        bias_bits = Rounding(pilot.scorer, pilot.lists).best_bias_bits(bits)
+        bias_bits = Rounding(pilot.scorer, pilot.lists).best_bias_bits(bits, pool)
         advance(1)
         codebook = replace(pilot.scorer.codebook, decoder=pilot.scorer.codebook.decoder[: bits - bias_bits])
         codebook = trainer.trained(codebook, FINAL_ROUNDS)
@@ -79,11 +76,8 @@ def train_weighted(
         tuned = trainer.judged("tuned", trainer.full, trainer.full.tuned(scorer, rng))
 
         rounding = Rounding(tuned.scorer, tuned.lists)
-        levels = rounding.levels(bias_bits)
-        planes, clip, recall = rounding.best_planes(levels)
-        trainer.record("rounded", trainer.full, recall)
-        encoder = assemble(sample, trainer.full.terms, tuned.scorer, rounding, levels, planes, clip)
-    return Weighted(encoder, recall, trainer.history)
+        encoder = assemble(sample, trainer.full.terms, tuned.scorer, rounding, rounding.levels(bias_bits))
+    return encoder, trainer.history
 
 
 def coded_rank(variances: Floats, bits: int) -> int:
@@ -200,9 +194,7 @@ class _Trainer:
 
     def judged(self, step: str, trial: Trial, scorer: Scorer) -> _Result:
         lists = trial.validation_lists(scorer)
-        self.record(step, trial, recall := scorer.recall(lists))
-        return _Result(scorer, lists, recall)
-
-    def record(self, step: str, trial: Trial, recall: float) -> None:
+        recall = scorer.recall(lists)
         figures = {"step": step, "rows": trial.rows, "recall": recall}
         self.history.append({"stage": "weighted", "round": len(self.history), **figures})
+        return _Result(scorer, lists, recall)

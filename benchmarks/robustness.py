@@ -1,0 +1,87 @@
+"""Default settings on families of ordinary data, beside FAISS's PQ at the same bytes an item."""
+
+import tempfile
+from pathlib import Path
+
+import faiss
+import numpy as np
+
+import edgehash
+from benchmarks.common import recall
+
+K, OWN_ITEMS = 10, 300
+LEAST_RATIO, MOST_MISREPORTED, LEAST_FOUND = 0.95, 0.05, 0.98
+
+
+def distances(queries, items, metric):
+    """In float64, which tight clusters need."""
+    queries, items = queries.astype(float), items.astype(float)
+    if metric == "dot":
+        return -queries @ items.T
+    if metric == "cosine":
+        queries, items = unit(queries), unit(items)
+    centre = items.mean(axis=0)
+    queries, items = queries - centre, items - centre
+    return (queries**2).sum(axis=1, keepdims=True) + (items**2).sum(axis=1) - 2 * queries @ items.T
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def exact(queries, items, metric):
+    return np.argsort(distances(queries, items, metric), axis=1, kind="stable")[:, :K]
+
+
+def pq_recall(family, items, queries):
+    """8 bits a part. Zero columns pad the vectors, so that PQ can use every byte, up to one a column."""
+    truth, parts = exact(queries, items, family.metric), min(family.size, family.dimensions)
+    if family.metric == "cosine":
+        items, queries = unit(items), unit(queries)
+    centre, width = items.mean(axis=0), -(-family.dimensions // parts) * parts
+    columns = np.arange(family.dimensions) * width // family.dimensions
+    padded = np.zeros((len(items), width), np.float32)
+    padded[:, columns] = items - centre
+    peer = faiss.ProductQuantizer(width, parts, 8)
+    peer.cp.min_points_per_centroid = 1
+    peer.train(padded)
+    decoded = peer.decode(peer.compute_codes(padded))[:, columns] + centre.astype(float)
+    metrics = ("cosine", "euclidean") if family.metric == "cosine" else (family.metric,)
+    return max(recall(exact(queries, decoded, metric), truth) for metric in metrics)
+
+
+def found_by_own_vector(index, vectors, ids):
+    """The share that is among its own K hits, or tied with the last of them."""
+    hits = index.search(vectors, K)
+    own = [
+        index.search(vector, 1, allow=[key]).distances[0] for vector, key in zip(vectors, ids, strict=True)
+    ]
+    is_hit = (hits.ids == ids[:, None]).any(axis=1)
+    codes = index.codes()
+    is_tied = (codes[hits.ids.astype(int)] == codes[ids.astype(int), None]).all(axis=2).any(axis=1)
+    return float(np.mean(is_hit | (is_tied & (own <= hits.distances[:, -1]))))
+
+
+def least_found(index, items, queries):
+    """Of exported items, and of added ones: as they are, scaled, and shifted."""
+    rows = np.random.default_rng(0).choice(len(items), OWN_ITEMS, replace=False)
+    shares, new = [found_by_own_vector(index, items[rows], rows)], queries[:OWN_ITEMS]
+    for vectors in (new, 0.3 * new, 3 * new, new + items.std(axis=0), new + 10 * items.std(axis=0)):
+        ids = index.add(vectors)
+        shares.append(found_by_own_vector(index, vectors, ids))
+    return shares
+
+
+def measure(family, items, queries):
+    model = edgehash.train(items, bits=8 * family.size, metric=family.metric)
+    with tempfile.TemporaryDirectory() as folder:
+        index = edgehash.Index(edgehash.export(model, items, Path(folder, "bundle")))
+        info = index.info()
+        return {
+            "coding": info["coding"],
+            "recall": recall(index.search(queries, K).ids.astype(int), exact(queries, items, family.metric)),
+            "reported": model.info()["recall"],
+            "bytes": info["total_bytes"],
+            # Under the dot metric a vector is not its own best match.
+            "found": None if family.metric == "dot" else least_found(index, items, queries),
+        }

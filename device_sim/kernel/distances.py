@@ -1,0 +1,59 @@
+"""From a raw estimate, which is made for ranking, to the distance that a caller sees, and back.
+
+A code keeps only part of its item, so raw estimates are drawn toward those of typical neighbours. Each query
+undoes that with a rising function, which leaves the order as it is:
+
+    squared distance, or minus the dot product  =  min(gain * (raw - zero), raw + ceiling)
+"""
+
+import math
+
+import numpy as np
+
+from device_sim.format import COSINE, DOT
+from device_sim.kernel.memory import INFINITY, Struct, bits_float, function, inline
+
+
+@function
+def calibrate(index: Struct, query: Struct, response: float) -> None:
+    """`response` is the squared length of the projections or, for product codes, the query's own error."""
+    query.gain, query.ceiling = np.float64(index.gain) if index.gain > 0 else 1.0, bits_float(INFINITY)
+    if index.metric == DOT:
+        query.zero = -query.term / query.gain
+    elif index.usual_error > 0:
+        # A copy of the query would score its error exactly. One that is coded worse than the items are
+        # lies apart from them all, and their own error is all that is missing from its raw estimates.
+        query.gain *= max(response / index.usual_error, 1.0)
+        query.zero, query.ceiling = response, min(response, np.float64(index.usual_error))
+    else:
+        # What a copy of the query would score. Far from the items, its `term` must count once, and no more.
+        query.own_estimate = index.own + index.own_per_term * query.term + index.own_per_response * response
+        usual = min(max(query.term, np.float64(index.least_term)), np.float64(index.most_term))
+        share = usual / query.term if query.term > usual else 1.0
+        own = index.own + index.own_per_term * usual + index.own_per_response * response * share
+        query.zero = own + (query.term - usual) * (1 - 1 / query.gain)
+
+
+@inline
+def calibrated(query: Struct, raw: float) -> float:
+    return min(query.gain * (raw - query.zero), raw + query.ceiling)
+
+
+@inline
+def uncalibrated(query: Struct, estimate: float) -> float:
+    return max(estimate / query.gain + query.zero, estimate - query.ceiling)
+
+
+@function
+def to_distance(index: Struct, estimate: float) -> np.float32:
+    if index.metric == DOT:
+        return np.float32(estimate)
+    squared = max(estimate, 0.0)
+    return np.float32(min(squared / 2, 2.0) if index.metric == COSINE else math.sqrt(squared))
+
+
+@inline
+def from_distance(index: Struct, distance: float) -> float:
+    if index.metric == DOT:
+        return distance
+    return 2 * distance if index.metric == COSINE else distance * distance

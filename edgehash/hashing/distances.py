@@ -1,0 +1,93 @@
+"""Fitting what turns an index's raw estimates into distances; `device_sim.kernel.distances` applies it.
+
+It has two anchors. An item lies at 0 from its own vector, and a query's n-th hit lies, on average, as far as
+its true n-th neighbour. So a radius takes in about as many items as it should, and so does each of several
+bundles that are searched as one, however well its model ranks.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from device_sim import abi
+from device_sim.encoder import DistanceCalibration, Encoder
+from device_sim.format import ENCODED, ENCODED_BYTES
+from device_sim.searcher import Options, Search, Searcher
+from device_sim.snapshot import Snapshot
+from edgehash.data.vectors import Vectors, take
+from edgehash.exact import Doubles, Rows
+
+QUERIES, FEWEST_QUERIES = 400, 8
+NEIGHBORS, LISTED = 10, 64  # the true neighbours are taken to be the nearest of those listed
+QUERIES_A_TERM = 30
+USUAL_ERROR_QUANTILE = 0.8
+COPY_QUANTILE, COPY_SPREADS = 0.995, 3
+
+
+def fit_calibration(
+    index: Snapshot,
+    encoder: Encoder,
+    vectors: Vectors,
+    own_rows: Rows,
+    rows_of: Callable[[NDArray[Any]], Rows],
+    threads: int,
+) -> DistanceCalibration | None:
+    """The index is uncalibrated, and the queries are its items of `own_rows`. None if too few serve."""
+    queries = take(vectors, own_rows)
+    encoded = index.encode(abi.VECTORS, queries, threads)[:, :ENCODED_BYTES].copy().view(ENCODED)[:, 0]
+    queries, own_rows = (column[encoded["is_unsuited"] == 0] for column in (queries, own_rows))
+    if len(queries) < FEWEST_QUERIES:
+        return None
+    options = Options(min(LISTED, index.info.count), shortlist=-1)
+    hits = Searcher().batch(Search(index, abi.VECTORS, queries, options), threads)
+    listed, raw = rows_of(hits.ids.ravel()).reshape(hits.ids.shape), hits.distances.astype(np.float64)
+    features = encoder.features(queries).astype(np.float64)
+    items = (encoder.features(take(vectors, rows)) for rows in listed)
+    is_own = listed == own_rows[:, None]
+
+    def of_neighbors(values: Any) -> Doubles:
+        others = np.sort(np.where(is_own, np.inf, values), axis=1)
+        return others[:, : min(NEIGHBORS, index.info.count // 3)]
+
+    if encoder.metric == "dot":
+        term = -(features @ encoder.centre)[:, None]
+        true = of_neighbors([-(rows @ query) for rows, query in zip(items, features, strict=True)])
+        return DistanceCalibration(_gain(true - term, of_neighbors(raw) - term))
+
+    raw = 2 * raw if encoder.metric == "cosine" else raw**2
+    true = of_neighbors(
+        [((rows - query) ** 2).sum(axis=1) for rows, query in zip(items, features, strict=True)]
+    )
+    own = np.where(is_own.any(axis=1), (raw * is_own).sum(axis=1), raw[:, 0])
+    if encoder.product and not index.header["residual_planes"]:
+        usual_error = max(np.quantile(own, USUAL_ERROR_QUANTILE), 1e-3 * np.median(true), 1e-37)
+        return DistanceCalibration(_gain(true, of_neighbors(raw) - own[:, None]), usual_error=usual_error)
+
+    term = ((features - encoder.centre) ** 2).sum(axis=1)
+    response = 0 * term if encoder.product else (encoder.project(queries).astype(np.float64) ** 2).sum(axis=1)
+    terms = np.c_[np.ones(len(term)), term, response]
+    weights = _least_squares(terms, own)
+    gain = _gain(true, of_neighbors(raw) - (terms @ weights)[:, None])
+    # Few queries show little of the tail, so the margin is at least that of a normal one.
+    surprises = (own - terms @ weights) / np.maximum(term / term.mean(), 1)
+    margin = max(np.quantile(surprises, COPY_QUANTILE), COPY_SPREADS * surprises.std(), 1e-37)
+    return DistanceCalibration(gain, 0, *weights.tolist(), term.min(), term.max(), term.mean(), margin)
+
+
+def _gain(true: Doubles, raw: Doubles) -> float:
+    """The middle query's, so that a few far-out ones do not decide it."""
+    true, raw = true.sum(axis=1), raw.sum(axis=1)
+    ratios = true[true * raw > 0] / raw[true * raw > 0]
+    return float(np.median(ratios)) if len(ratios) else 1.0
+
+
+def _least_squares(terms: Doubles, targets: Doubles) -> Doubles:
+    """The first term is constant. The others are held back when there are few queries."""
+    means, spreads = terms[:, 1:].mean(axis=0), terms[:, 1:].std(axis=0)
+    spreads = np.maximum(spreads, 0.01 * means) + 1e-300
+    standard = (terms[:, 1:] - means) / spreads
+    ridge = QUERIES_A_TERM**2 / len(terms) * np.eye(len(means))
+    slopes = np.linalg.solve(standard.T @ standard + ridge, standard.T @ targets) / spreads
+    return np.r_[targets.mean() - means @ slopes, slopes]

@@ -1,0 +1,84 @@
+"""Judging an encoder as a user would meet it: in an index that the device's kernel has built and searches."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from device_sim import abi
+from device_sim.encoder import Encoder, Floats, Metric
+from device_sim.searcher import Options, Search, Searcher
+from device_sim.snapshot import Snapshot
+from edgehash import host
+from edgehash.data.vectors import Vectors, batch_rows, take
+from edgehash.exact import Rows
+from edgehash.hashing.workers import spans
+from edgehash.truth import Truth, find_truth
+from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
+
+K = 10
+OWN_QUERIES = 1000
+LEAST_FOUND = 0.985  # of the items, by their own vectors
+
+
+class Outcome(NamedTuple):
+    recall: float
+    error: float  # the standard error of that
+    found: float  # the share of the items whose own vector has their code among its hits
+
+    @property
+    def finds_its_items(self) -> bool:
+        return self.found >= LEAST_FOUND
+
+
+@dataclass(frozen=True)
+class Validation:
+    vectors: Vectors
+    rows: Rows  # the items, in random order
+    queries: Floats  # none of them is one of those rows
+    metric: Metric
+    threads: int
+
+    def among(self, rows: Rows) -> "Validation":
+        return self if np.array_equal(rows, self.rows) else replace(self, rows=rows)
+
+    @cached_property
+    def ascending(self) -> Rows:
+        """The row of each item: files are read in order."""
+        return np.sort(self.rows)
+
+    @cached_property
+    def _truth(self) -> Truth:
+        k = max(1, min(K, len(self.rows) // 3))
+        return find_truth(self.vectors, self.queries, k, self.metric, among=self.ascending)
+
+    def index(self, encoder: Encoder) -> Snapshot:
+        runtime, size = host.runtime(), batch_rows(self.vectors.shape[1])
+        batches = (take(self.vectors, self.ascending[span]) for span in spans(len(self.rows), size))
+        empty, items = (
+            empty_index(runtime, Blueprint(encoder.bits, encoder)),
+            Items(len(self.rows), abi.VECTORS, batches),
+        )
+        return Snapshot(runtime, fill_index(runtime, empty, items, threads=self.threads))
+
+    def outcome(self, encoder: Encoder) -> Outcome:
+        index, k = self.index(encoder), self._truth.nearest.shape[1]
+
+        def hits(queries: Floats) -> Rows:
+            search = Search(index, abi.VECTORS, queries, Options(k))
+            return Searcher().batch(search, self.threads).ids.astype(np.int64)
+
+        listed = self.ascending[hits(self.queries)]
+        recalls = np.array([self._truth.holds(query, rows).mean() for query, rows in enumerate(listed)])
+        found = 1.0
+        if self.metric != "dot":  # under which a vector need not be its own best match
+            own, codes = np.sort(self.rows[:OWN_QUERIES]), index.codes()
+            own_codes = codes[np.searchsorted(self.ascending, own), None]
+            found = float((codes[hits(take(self.vectors, own))] == own_codes).all(axis=2).any(axis=1).mean())
+        return Outcome(float(recalls.mean()), float(recalls.std() / len(recalls) ** 0.5), found)
+
+
+def signs_suffice(signs: Outcome, product: Outcome) -> bool:
+    """Signs are scanned several times as fast, so they may trail a little, if that is known for sure."""
+    return signs.finds_its_items and signs.recall - 1.5 * signs.error >= 0.98 * product.recall
