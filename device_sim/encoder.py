@@ -61,6 +61,7 @@ class ProductQuantiser:
 
     bits: int
     centroids: Floats  # (rows, 256)
+    penalties: Floats  # (parts, 256)
     first_rows: NDArray[np.int32]  # (parts + 1,)
     refiners: NDArray[np.int32]  # (parts,)
     features: NDArray[np.int32]  # (rows,)
@@ -79,6 +80,8 @@ class DistanceCalibration(NamedTuple):
     own_per_response: float = 0.0
     least_term: float = 0.0
     most_term: float = 0.0
+    least_share: float = 0.0
+    most_share: float = 0.0
     usual_term: float = 0.0
     copy_margin: float = 0.0
 

@@ -105,7 +105,7 @@ HEADER_FIELDS = [
     *fields("<f4", "max_error export_drift"),
     # What turns raw estimates into distances. All are 0 where they are distances already.
     *fields("<f4", "gain usual_error own own_per_term own_per_response least_term most_term"),
-    *fields("<f4", "usual_term copy_margin stretch"),
+    *fields("<f4", "least_share most_share usual_term copy_margin stretch"),
 ]
 HEADER = np.dtype([*HEADER_FIELDS, ("sections", SECTION, SECTIONS)])
 SECTIONS_AT = np.dtype(HEADER_FIELDS).itemsize
@@ -127,5 +127,6 @@ RECORD_BYTES = RECORD.itemsize
 ENTRY = np.dtype([("number", "<i8"), *fields("<i4", "is_removal id_length group_length payload_length")])
 ENTRY_BYTES = ENTRY.itemsize
 # An encoded item is this, then its code, then its compact vector if the bundle reranks.
-ENCODED = np.dtype([*fields("<i4", "partition is_unsuited"), *fields("<f4", "length share")])
+# `misfit` is the `copy_margin` that the item needs, or infinity if the model does not suit it.
+ENCODED = np.dtype([("partition", "<i4"), *fields("<f4", "misfit length share")])
 ENCODED_BYTES = ENCODED.itemsize

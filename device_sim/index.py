@@ -13,10 +13,10 @@ from device_sim import abi
 from device_sim.columns import as_groups, as_ids, as_payloads, text_ids, wanted_ids
 from device_sim.errors import BudgetError, InputError
 from device_sim.files import replacing
-from device_sim.format import ENCODED, ENCODED_BYTES, JOURNAL_FILE
+from device_sim.format import ENCODED_BYTES, JOURNAL_FILE
 from device_sim.reader import Reader
 from device_sim.runtime import Runtime
-from device_sim.snapshot import Bytes, Columns, Snapshot
+from device_sim.snapshot import Bytes, Columns, Snapshot, are_unsuited
 from device_sim.store import Store
 from device_sim.units import as_bytes
 
@@ -101,8 +101,7 @@ class Index(Reader):
                 encoded = self._encode(snapshot, kind, rows)
             if len(rows):
                 self._append(abi.REPLACE if replace else abi.ADD, encoded, columns, len(rows), info.origin)
-                unsuited = encoded[:, :ENCODED_BYTES].copy().view(ENCODED)["is_unsuited"]
-                self._report_added(len(rows), np.count_nonzero(unsuited))
+                self._report_added(len(rows), int(are_unsuited(encoded).sum()))
         if columns[0] is None:
             return np.arange(len(rows), dtype=np.uint64) + np.uint64(info.next_id)
         return np.array(columns[0], object if isinstance(columns[0], list) else np.uint64)

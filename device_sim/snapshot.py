@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from device_sim import abi
 from device_sim.columns import Ids, integer_ids, text_ids
 from device_sim.errors import InputError
-from device_sim.format import HEADER, Section
+from device_sim.format import ENCODED, HEADER, Section
 from device_sim.parallel import in_parallel
 from device_sim.runtime import KernelError, Runtime, address, buffer, checked
 from device_sim.values import Values, from_values
@@ -20,6 +20,10 @@ Columns = tuple[Ids | None, list[str] | None, list[str] | None]  # ids, groups, 
 
 ROWS_A_TASK = 1024
 ID_ERRORS = (abi.Status.REPEATED_ID, abi.Status.UNKNOWN_ID, abi.Status.WRONG_ID_KIND)
+
+
+def are_unsuited(encoded: Bytes) -> NDArray[np.bool_]:
+    return np.isinf(encoded[:, : ENCODED.itemsize].copy().view(ENCODED)["misfit"][:, 0])
 
 
 class Snapshot:

@@ -95,7 +95,7 @@ def _encoder_parts(encoder: Encoder) -> Parts:
             weights += [step.weights, step.offset]
         steps += [kind, width]
     product = encoder.product
-    projection = (product.centroids,) if product else (encoder.weights, encoder.offset)
+    projection = (product.centroids, product.penalties) if product else (encoder.weights, encoder.offset)
     cases = synthetic_vectors(encoder, SELF_TEST_CASES)
     parts: Parts = {
         "metric": fmt.METRICS.index(encoder.metric),

@@ -24,6 +24,7 @@ from device_sim.kernel.memory import (
     Pointer,
     Struct,
     address_of,
+    bits_float,
     clear,
     copy,
     floats,
@@ -68,16 +69,20 @@ def _aim(index: Struct, query: Struct, given: Address, scratch: Address) -> None
     if index.parts and not is_null(given):
         copy(query.centred, given, 4 * index.signs)
     query.term = query_term(index, centred)
+    query.near_count, query.copy_score, response = 0, -1, 0.0
     if index.parts:
-        least = np.float64(fill_product_tables(index, centred, query.tables))
-        query.model, query.offset = address_of(index), least if index.metric == DOT else 0.0
-        calibrate(index, query, 0.0 if index.residual_planes else least)
+        query.model, query.offset = address_of(index), fill_product_tables(index, query)
+        if matches_copies(index):
+            use_own_code(index, query)
+            response = query.offset + bits_float(query.copy_score)
     else:
         _aim_signs(index, query, centred, given, scratch)
     if index.planes:
         query.offset += 0.0 if index.metric == DOT else query.term
-        calibrate(index, query, np.float64(dot(floats(scratch), floats(scratch), padded(index.signs))))
-    expect_copies(index, query)
+        response = np.float64(dot(floats(scratch), floats(scratch), padded(index.signs)))
+    calibrate(index, query, response)
+    if index.planes and matches_copies(index):
+        expect_copies(index, query, response)
 
 
 @function

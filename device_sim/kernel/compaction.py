@@ -141,7 +141,7 @@ def _sweep_columns(index: Struct, plan: Struct, out: Address) -> None:
 def _lay_out(index: Struct, plan: Struct, header: Struct) -> None:
     copy(address_of(header), address_of(index), HEADER_BYTES)
     header.origin, header.parent = index.origin or index.identity, index.identity
-    header.version = VERSION
+    header.version, header.copy_margin = VERSION, max(index.copy_margin, index.journal_margin)
     header.count = count = index.live
     # Outliers are counted as they are written. Other codes do not tell, so their share is carried over.
     share = np.float64(np.int32(unsuited_count(index))) / np.int32(max(item_limit(index), 1))

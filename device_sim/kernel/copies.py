@@ -3,28 +3,46 @@
 Signs are searched for, not rounded, so among many items that are nearer than their codes can tell, the copy
 of a query may not score best. Once CROWD items score as well as a copy might, the query is therefore encoded
 like an item, and whatever has that very code comes first. Other queries never pay for that.
+Under product codes, every query has its own code at no cost.
 """
 
-import numpy as np
 
+from device_sim.format import DOT
 from device_sim.kernel.encode import encode_signs
 from device_sim.kernel.memory import Address, Struct, floats, function, inline, words
-from device_sim.kernel.query import CROWD, IN_ONE_PIECE, highest_score, score_of
+from device_sim.kernel.query import CROWD, IN_ONE_PIECE, NO_LIMIT, highest_score, raw_estimate, score_of
 from device_sim.kernel.slots import word_in
+
+ROUNDING = 1.01  # covers projections that another runtime has summed
 
 
 @inline
 def matches_copies(index: Struct) -> bool:
-    return index.copy_margin > 0 and index.planes > 0 and index.residual_planes == 0
+    has_what_it_takes = index.parts > 0 or (index.planes > 0 and index.copy_margin > 0)
+    return has_what_it_takes and index.metric != DOT and index.residual_planes == 0
+
+
+@inline
+def _margin_unit(index: Struct, query: Struct) -> float:
+    return max(query.term / index.usual_term, 1.0)
 
 
 @function
-def expect_copies(index: Struct, query: Struct) -> None:
-    """For a query that has been aimed."""
-    query.near_count, query.copy_score = 0, -1
-    if matches_copies(index):
-        margin = np.float64(index.copy_margin) * max(query.term / index.usual_term, 1.0)
-        query.copy_score = highest_score(query, query.own_estimate + margin)
+def margin_needed(index: Struct, query: Struct, code: Address) -> float:
+    """For an item with the query's vector and this code to count as a possible copy."""
+    above_zero = raw_estimate(query, score_of(index, query, code, IN_ONE_PIECE)) - query.zero
+    return ROUNDING * above_zero / _margin_unit(index, query)
+
+
+@function
+def expect_copies(index: Struct, query: Struct, response: float) -> None:
+    """Set the most that a copy may score. For a query unlike those of the calibration, that is unknown."""
+    is_usual = index.least_term <= query.term <= index.most_term
+    is_usual &= index.least_share * query.term <= response <= index.most_share * query.term
+    query.copy_score = NO_LIMIT - 1
+    if is_usual:
+        margin = max(index.copy_margin, index.journal_margin) * _margin_unit(index, query)
+        query.copy_score = highest_score(query, query.zero + margin)
 
 
 @function

@@ -16,18 +16,17 @@ from device_sim.kernel.memory import INFINITY, Struct, bits_float, function, inl
 
 @function
 def calibrate(index: Struct, query: Struct, response: float) -> None:
-    """`response` is the squared length of the projections or, for product codes, the query's own error."""
+    """`response` is the squared length of the projections or, for product codes, what a copy scores."""
     query.gain, query.ceiling = np.float64(index.gain) if index.gain > 0 else 1.0, bits_float(INFINITY)
     if index.metric == DOT:
         query.zero = -query.term / query.gain
     elif index.usual_error > 0:
-        # A copy of the query would score its error exactly. One that is coded worse than the items are
-        # lies apart from them all, and their own error is all that is missing from its raw estimates.
+        # A query that is coded worse than the items are lies apart from them all, and their own error is
+        # all that is missing from its raw estimates.
         query.gain *= max(response / index.usual_error, 1.0)
         query.zero, query.ceiling = response, min(response, np.float64(index.usual_error))
     else:
         # What a copy of the query would score. Far from the items, its `term` must count once, and no more.
-        query.own_estimate = index.own + index.own_per_term * query.term + index.own_per_response * response
         usual = min(max(query.term, np.float64(index.least_term)), np.float64(index.most_term))
         share = usual / query.term if query.term > usual else 1.0
         own = index.own + index.own_per_term * usual + index.own_per_response * response * share

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from device_sim.abi import Status
-from device_sim.format import CENTROIDS, DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
+from device_sim.format import DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
 from device_sim.kernel.handle import (
     compact_bytes,
     index_at,
@@ -42,7 +42,7 @@ def encoder_scratch_bytes(index: Struct) -> int:
     for_quantiser = (
         scratch_floats(index.features, index.bits, index.rank) if index_at(index.coder).planes else 0
     )
-    return 4 * max(2 * padded(index.widest), padded(for_quantiser), CENTROIDS if index.parts else 0)
+    return 4 * max(2 * padded(index.widest), padded(for_quantiser))
 
 
 @inline

@@ -52,6 +52,7 @@ INDEX = np.dtype(
         *fields("<i8", "window release release_context window_number resident chunks"),
         *fields("<i8", "live journal journal_size journal_length journal_count journal_unsuited"),
         *fields("<i8", "overlay overlay_size capacity dead journal_codes entries id_table"),
+        ("journal_margin", "<f8"),  # the greatest finite misfit among the journal's items
         *fields("<i8", "newest older"),  # the journal's items, chained for each partition
     ]
 )

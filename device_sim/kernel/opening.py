@@ -145,9 +145,9 @@ def _holds(index: Struct, which: int, count: int, width: int) -> bool:
 
 @inline
 def _projection_floats(index: Struct) -> int:
-    """The centre, then the weights and their offset or else the centroids."""
+    """The centre, then the weights and their offset or else the centroids and their penalties."""
     if index.parts:
-        return padded(index.features) + CENTROIDS * centroid_rows(index)
+        return padded(index.features) + CENTROIDS * (centroid_rows(index) + index.parts)
     return padded(index.features) + (index.features + 1) * padded(index.signs)
 
 

@@ -5,7 +5,8 @@ are float32 and never negative, and their bits serve as the integer that the sca
 
 The centroids are a matrix with 256 columns, in which each part has a run of rows. A part of one row may be
 refined by a later part, which codes what it left over. The SUBSPACES section holds each part's first row and
-then the number of rows, the part that refines each (0 for none), and the feature of each row.
+then the number of rows, the part that refines each (0 for none), and the feature of each row. A row of
+penalties for each part follows the centroids; they add to a score what a centroid leaves out of its items.
 """
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from device_sim.format import BLOCK, CENTROIDS, DOT, FLOAT_LANES, OUTLIER_MARK, Section
 from device_sim.kernel.blocks import BLOCK_WORD_BYTES
 from device_sim.kernel.handle import section, whole_section
-from device_sim.kernel.linear import padded
+from device_sim.kernel.linear import add_scaled, assign, padded
 from device_sim.kernel.memory import (
     INFINITY,
     Address,
@@ -127,22 +128,48 @@ def _least(table: Pointer) -> float:
 
 
 @function
-def fill_product_tables(index: Struct, centred: Pointer, tables: Address) -> float:
-    """Return the sum of their least entries. Under the dot metric, those are taken out of the tables."""
-    total = np.float32(0)
+def encode_product(index: Struct, left: Pointer, code: Address, tables: Address) -> None:
+    """Code the centred vector in `left`, and leave its error there, and its squared distances in `tables`."""
+    clear(code, 8 * index.words)
+    for part in range(index.parts):
+        table, nearest = floats(tables) + CENTROIDS * part, 0
+        _squared_distances(index, part, left, table)
+        if part == 8 * index.words - 1:
+            table[OUTLIER_MARK] = table[0]  # so that it is never the first of the nearest
+        least = _least(table)
+        for column in range(0, CENTROIDS, FLOAT_LANES):
+            found = bitmask(load(table + column, FLOAT_LANES) == least)
+            if found:
+                nearest = column + lowest_bit(found)
+                break
+        octets(code)[part] = nearest
+        _add_centroid(index, left, part, nearest, np.float32(-1))
+
+
+@function
+def fill_product_tables(index: Struct, query: Struct) -> float:
+    """Each table starts from 0, which lets the screen stop early. Return what that takes from a score.
+
+    Unless the metric is dot, this also encodes the query: its `own_code`, and its error as its `residual`.
+    """
+    centred, total = floats(query.centred), 0.0
+    if index.metric != DOT:
+        assign(floats(query.residual), centred, np.float32(1), padded(index.features))
+        encode_product(index, floats(query.residual), query.own_code, query.tables)
     for part in range(round_up(index.parts, PARTS_AT_ONCE)):
-        table = floats(tables) + CENTROIDS * part
+        table = floats(query.tables) + CENTROIDS * part
         if part >= index.parts or (index.metric != DOT and _first_rows(index)[part] >= index.features):
             clear(address_of(table), 4 * CENTROIDS)
-        elif index.metric == DOT:
-            _negated_products(index, part, centred, table)
-        elif _refiner(index, part):
+        elif index.metric != DOT and _refiner(index, part):
             _lower_bounds(index, part, centred, table)
         else:
-            _squared_distances(index, part, centred, table)
-        least = _least(table)
-        total += least
-        if index.metric == DOT:
+            if index.metric == DOT:
+                _negated_products(index, part, centred, table)
+            add_scaled(
+                table, _centroids(index, _first_rows(index)[index.parts] + part), np.float32(1), CENTROIDS
+            )
+            least = _least(table)
+            total += least
             for column in range(0, CENTROIDS, FLOAT_LANES):
                 store(table + column, load(table + column, FLOAT_LANES) - least)
     return total
@@ -189,24 +216,6 @@ def screen_product(
         if mask:
             return block, mask
     return stop, 0
-
-
-@function
-def encode_product(index: Struct, left: Pointer, code: Address, table: Pointer) -> None:
-    """Code the centred vector in `left`, and leave its error there."""
-    clear(code, 8 * index.words)
-    for part in range(index.parts):
-        _squared_distances(index, part, left, table)
-        if part == 8 * index.words - 1:
-            table[OUTLIER_MARK] = bits_float(INFINITY)
-        least, nearest = _least(table), 0
-        for column in range(0, CENTROIDS, FLOAT_LANES):
-            found = bitmask(load(table + column, FLOAT_LANES) == least)
-            if found:
-                nearest = column + lowest_bit(found)
-                break
-        octets(code)[part] = nearest
-        _add_centroid(index, left, part, nearest, np.float32(-1))
 
 
 @function

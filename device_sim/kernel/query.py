@@ -75,7 +75,7 @@ QUERY = np.dtype(
             "<i8", "model signs planes tables sketch code own_code near centred residual keys reranked"
         ),  # addresses
         *fields("<i8", "multiplier table_scale level_factor"),
-        *fields("<f8", "term offset scale gain zero ceiling own_estimate"),
+        *fields("<f8", "term offset scale gain zero ceiling"),
         *fields("<i8", "scratch copy_score near_count"),
         *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
         *fields("<i8", "counts edge within"),
@@ -195,7 +195,7 @@ def score_of(index: Struct, query: Struct, codes: Address, slot: int) -> int:
 
 
 @inline
-def _raw_estimate(query: Struct, score: int) -> float:
+def raw_estimate(query: Struct, score: int) -> float:
     if index_at(query.model).parts:
         return query.offset + bits_float(score)
     return query.offset + query.scale * np.int32(score)
@@ -205,12 +205,12 @@ def _raw_estimate(query: Struct, score: int) -> float:
 def merit_of(query: Struct, score: int) -> int:
     """What orders hits. Outliers and each partition of residuals have scales of their own, so where there
     can be any it is the raw estimate."""
-    return sortable(float_bits(_raw_estimate(query, score))) if query.by_estimate else score
+    return sortable(float_bits(raw_estimate(query, score))) if query.by_estimate else score
 
 
 @inline
 def estimate_of(query: Struct, merit: int) -> float:
-    return bits_float(sortable(merit)) if query.by_estimate else _raw_estimate(query, merit)
+    return bits_float(sortable(merit)) if query.by_estimate else raw_estimate(query, merit)
 
 
 @inline

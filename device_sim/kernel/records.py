@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from device_sim.abi import ADD, BATCH, CODES, NUMBER, REMOVE, VECTORS, Status
-from device_sim.format import ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC
+from device_sim.format import DOT, ENCODED_BYTES, ENTRY_BYTES, MAX_ITEMS, RECORD_BYTES, RECORD_MAGIC
 from device_sim.kernel.aiming import prepare, take_residual
 from device_sim.kernel.columns import Value, entry_at, find, given_slot, is_value, value_in
+from device_sim.kernel.copies import margin_needed, matches_copies
 from device_sim.kernel.encode import compress, encode_signs
 from device_sim.kernel.handle import index_at, unless_damaged
 from device_sim.kernel.heap import ITEM_BITS
@@ -66,18 +67,24 @@ def _encode_vector(index: Struct, query: Struct, encoded: Struct, scratch: Addre
         encoded.share = math.sqrt(dot(projections, projections, padded(index.signs))) / encoded.length
     if index_at(index.coder).parts:
         error = floats(query.residual)
-        assign(error, centred, np.float32(1), width)
-        encode_product(index, error, code, floats(scratch))
-        encoded.is_unsuited = index.codes_outliers != 0 and dot(error, error, width) > index.max_error
-        to_keep = centred if encoded.is_unsuited else error
+        if index.metric == DOT:
+            assign(error, centred, np.float32(1), width)
+            encode_product(index, error, query.own_code, query.tables)
+        copy(code, query.own_code, 8 * index.words)
+        is_unsuited = index.codes_outliers != 0 and dot(error, error, width) > index.max_error
+        to_keep = centred if is_unsuited else error
     elif index.weighted:
         coded = take_residual(index, query, encoded.partition) if index.residual_planes else centred
-        encoded.is_unsuited = encode_signs(index, coded, code, scratch)
+        is_unsuited = encode_signs(index, coded, code, scratch)
     else:
-        encoded.is_unsuited = _is_unusual(index, encoded)
+        is_unsuited = _is_unusual(index, encoded)
     if index.shortlist:
         compress(index, to_keep, code + 8 * index.words)
-    if encoded.is_unsuited and index.codes_outliers:
+    if is_unsuited:
+        encoded.misfit = np.inf
+    elif index.planes and matches_copies(index):
+        encoded.misfit = margin_needed(index, query, code)
+    if is_unsuited and index.codes_outliers:
         sketch(index, query)
         copy(code, sketch_code(query), 8 * index.words)
 

@@ -136,7 +136,7 @@ def _start_overlay(index: Struct, memory: Address, size: int) -> None:
     index.next_id, index.text_ids, index.added = header.next_id, header.text_ids, header.added
     index.added_length, index.added_share = header.added_length, header.added_share
     index.live, index.journal_length, index.journal_count = index.count, 0, 0
-    index.journal_unsuited = 0
+    index.journal_unsuited, index.journal_margin = 0, 0.0
 
     blocks = quotient(min(size - _fixed_bytes(index) >> 3, 0x7FFFFFFF), _block_bytes(index) >> 3)
     index.overlay, index.overlay_size, index.capacity = memory, size, BLOCK * blocks
@@ -173,7 +173,10 @@ def _apply_entry(index: Struct, entry: Struct) -> None:
     ints(index.older)[slot] = ints(index.newest)[encoded.partition]  # links are slot + 1, and 0 ends a chain
     ints(index.newest)[encoded.partition] = slot + 1
     index.journal_count += 1
-    index.journal_unsuited += encoded.is_unsuited != 0
+    if encoded.misfit == np.inf:
+        index.journal_unsuited += 1
+    elif encoded.misfit > index.journal_margin:
+        index.journal_margin = encoded.misfit
     index.live += 1
     index.added += 1
     index.added_length += encoded.length

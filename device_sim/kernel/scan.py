@@ -37,7 +37,7 @@ from device_sim.kernel.slots import chained_code, item_in
 from device_sim.kernel.tally import tally
 
 FILE, JOURNAL, CENTRES = range(3)  # whose slots are scanned
-A_COPY = -INFINITY  # the merit of an item with the query's own code, ahead of all others
+A_COPY = -INFINITY  # the merit of an item with the query's own code, ahead of all but an outlier that matches
 
 # A word for each block of the file's slots follows, then one for each of the journal's.
 FILTER = np.dtype(fields("<i8", "identity allowed journal_blocks"))
@@ -196,7 +196,7 @@ def _expects_outliers(index: Struct, query: Struct) -> bool:
 def _offer_outlier(index: Struct, query: Struct, place: int, slot: int, code: Address) -> None:
     estimate = outlier_distance(index, query, code)
     is_copy = estimate == 0 and index.metric != DOT
-    merit = A_COPY if is_copy else sortable(float_bits(uncalibrated(query, estimate)))
+    merit = A_COPY - 1 if is_copy else sortable(float_bits(uncalibrated(query, estimate)))
     _offer(index, query, _first_slot(index, place) + slot, merit, place)
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from device_sim import abi
-from device_sim.columns import Ids, rows_of
 from device_sim.encoder import DistanceCalibration, Encoder
 from device_sim.errors import InputError
 from device_sim.format import CHECKSUM_BLOCK, MAX_BITS, MAX_ITEMS, words_for
@@ -25,7 +24,6 @@ from edgehash import host, progress
 from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
-from edgehash.exact import Rows
 from edgehash.hashing import distances
 from edgehash.hashing.product import unrefined_errors
 from edgehash.index import unsuited_text
@@ -148,7 +146,9 @@ def write_items(
         if index.info.suited < RETRAIN_SUITED:
             progress.note(unsuited_text(index.info.suited, len(rows)))
         if encoder and index.header["codes_outliers"]:
-            fields |= _distance_calibration(index, encoder, rows, columns[0], threads)._asdict()
+            # On the items themselves, which may be denser or less familiar than the training rows.
+            asked = some_rows(len(rows), distances.QUERIES if len(rows) >= FEWEST_TO_CALIBRATE_ON else 0)
+            fields |= distances.fit_calibration(index, encoder, rows, columns[0], asked, threads)._asdict()
         return fields
 
     checked = None if are_codes or not len(rows) else take(rows, some_rows(len(rows), CHECKED_ROWS))
@@ -175,22 +175,6 @@ def _better_for(encoder: Encoder, vectors: Vectors | None) -> Encoder:
         centred = encoder.project(take(vectors, some_rows(len(vectors), CHECKED_ROWS * 4)))
     is_familiar = np.median(unrefined_errors(encoder.product, centred)) <= encoder.product.familiar_error
     return encoder if is_familiar else encoder.for_other_items
-
-
-def _distance_calibration(
-    index: Snapshot, encoder: Encoder, vectors: Vectors, ids: Ids | None, threads: int
-) -> DistanceCalibration:
-    """On the items themselves, which may be denser or less familiar than the training rows, if enough are."""
-    if len(vectors) < FEWEST_TO_CALIBRATE_ON:
-        return encoder.calibration
-    own_rows = some_rows(len(vectors), distances.QUERIES)
-
-    def rows_for(hits: NDArray[Any]) -> Rows:
-        return rows_of(hits.tolist() if hits.dtype == object else hits, ids, len(vectors))[0]
-
-    return (
-        distances.fit_calibration(index, encoder, vectors, own_rows, rows_for, threads) or encoder.calibration
-    )
 
 
 def _check_vectors(model: Model, vectors: Vectors, name: str) -> None:

@@ -5,17 +5,15 @@ its true n-th neighbour. So a radius takes in about as many items as it should, 
 bundles that are searched as one, however well its model ranks.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from device_sim import abi
+from device_sim.columns import Ids, rows_of, wanted_ids
 from device_sim.encoder import DistanceCalibration, Encoder
-from device_sim.format import ENCODED, ENCODED_BYTES
 from device_sim.searcher import Options, Search, Searcher
-from device_sim.snapshot import Snapshot
+from device_sim.snapshot import Bytes, Snapshot, are_unsuited
 from edgehash.data.vectors import Vectors, take
 from edgehash.exact import Doubles, Rows
 
@@ -27,22 +25,27 @@ COPY_QUANTILE, COPY_SPREADS = 0.995, 3
 
 
 def fit_calibration(
-    index: Snapshot,
-    encoder: Encoder,
-    vectors: Vectors,
-    own_rows: Rows,
-    rows_of: Callable[[NDArray[Any]], Rows],
-    threads: int,
-) -> DistanceCalibration | None:
-    """The index is uncalibrated, and the queries are its items of `own_rows`. None if too few serve."""
+    index: Snapshot, encoder: Encoder, vectors: Vectors, ids: Ids | None, own_rows: Rows, threads: int
+) -> DistanceCalibration:
+    """The index is uncalibrated, and the queries are its items of `own_rows`.
+
+    If too few of them serve, the encoder's own calibration stands.
+    """
     queries = take(vectors, own_rows)
-    encoded = index.encode(abi.VECTORS, queries, threads)[:, :ENCODED_BYTES].copy().view(ENCODED)[:, 0]
-    queries, own_rows = (column[encoded["is_unsuited"] == 0] for column in (queries, own_rows))
+    is_suited = ~are_unsuited(index.encode(abi.VECTORS, queries, threads))
+    queries, own_rows = queries[is_suited], own_rows[is_suited]
     if len(queries) < FEWEST_QUERIES:
-        return None
-    options = Options(min(LISTED, index.info.count), shortlist=-1)
-    hits = Searcher().batch(Search(index, abi.VECTORS, queries, options), threads)
-    listed, raw = rows_of(hits.ids.ravel()).reshape(hits.ids.shape), hits.distances.astype(np.float64)
+        return encoder.calibration
+
+    def ranked(k: int, selection: Bytes | None = None) -> tuple[Rows, Doubles]:
+        """The rows of each query's hits, and their raw estimates."""
+        search = Search(index, abi.VECTORS, queries, Options(k, shortlist=-1), selection)
+        hits = Searcher().batch(search, threads)
+        found = hits.distances.astype(np.float64)
+        raw = {"euclidean": found**2, "cosine": 2 * found, "dot": found}[encoder.metric]
+        return rows_of(hits.ids.ravel(), ids, len(vectors))[0].reshape(hits.ids.shape), raw
+
+    listed, raw = ranked(min(LISTED, index.info.count))
     features = encoder.features(queries).astype(np.float64)
     items = (encoder.features(take(vectors, rows)) for rows in listed)
     is_own = listed == own_rows[:, None]
@@ -56,24 +59,34 @@ def fit_calibration(
         true = of_neighbors([-(rows @ query) for rows, query in zip(items, features, strict=True)])
         return DistanceCalibration(_gain(true - term, of_neighbors(raw) - term))
 
-    raw = 2 * raw if encoder.metric == "cosine" else raw**2
     true = of_neighbors(
         [((rows - query) ** 2).sum(axis=1) for rows, query in zip(items, features, strict=True)]
     )
-    own = np.where(is_own.any(axis=1), (raw * is_own).sum(axis=1), raw[:, 0])
+    own_ids = own_rows.astype(np.uint64) if ids is None else [ids[row] for row in own_rows]
+    among_queries, their_raw = ranked(len(queries), index.make_filter(index.find(wanted_ids(own_ids))))
+    own = their_raw[among_queries == own_rows[:, None]]
     if encoder.product and not index.header["residual_planes"]:
         usual_error = max(np.quantile(own, USUAL_ERROR_QUANTILE), 1e-3 * np.median(true), 1e-37)
         return DistanceCalibration(_gain(true, of_neighbors(raw) - own[:, None]), usual_error=usual_error)
 
-    term = ((features - encoder.centre) ** 2).sum(axis=1)
+    term = ((features - encoder.centre) ** 2).sum(axis=1) + 1e-37
     response = 0 * term if encoder.product else (encoder.project(queries).astype(np.float64) ** 2).sum(axis=1)
     terms = np.c_[np.ones(len(term)), term, response]
     weights = _least_squares(terms, own)
-    gain = _gain(true, of_neighbors(raw) - (terms @ weights)[:, None])
-    # Few queries show little of the tail, so the margin is at least that of a normal one.
     surprises = (own - terms @ weights) / np.maximum(term / term.mean(), 1)
-    margin = max(np.quantile(surprises, COPY_QUANTILE), COPY_SPREADS * surprises.std(), 1e-37)
-    return DistanceCalibration(gain, 0, *weights.tolist(), term.min(), term.max(), term.mean(), margin)
+    margins = np.quantile(surprises, COPY_QUANTILE), COPY_SPREADS * surprises.std(), 1e-37
+    return DistanceCalibration(
+        gain=_gain(true, of_neighbors(raw) - (terms @ weights)[:, None]),
+        own=weights[0],
+        own_per_term=weights[1],
+        own_per_response=weights[2],
+        least_term=term.min(),
+        most_term=term.max(),
+        least_share=(response / term).min(),
+        most_share=(response / term).max(),
+        usual_term=term.mean(),
+        copy_margin=max(margins),
+    )
 
 
 def _gain(true: Doubles, raw: Doubles) -> float:

@@ -66,38 +66,61 @@ def _rates(variances: Floats, bits: int) -> Doubles:
 
 class Recipe(NamedTuple):
     subspaces: list[Subspace]
-    spreads_seeds: bool  # k-means++ serves the tails; the first rows serve where the rows are dense
+    spreads_seeds: bool = False  # k-means++ serves the tails; the first rows serve where the rows are dense
+    restored: float = 0.0  # how much of the squared length that centroids lose is added to their scores
 
     def fit(
-        self, centred: Floats, bits: int, rounds: int, rng: Generator, pool: Executor, share: float = 1.0
+        self,
+        centred: Floats,
+        origin: Floats | None,
+        bits: int,
+        rounds: int,
+        share: float,
+        rng: Generator,
+        pool: Executor,
     ) -> ProductQuantiser:
-        """The rows are in random order. Only this `share` of the centroids is used."""
+        """The rows are in random order and, unless `origin` is None, all lie at a distance of 1 from it.
+
+        Only this `share` of the centroids is used.
+        """
         draws = rng.random((len(self.subspaces), CENTROIDS))
 
-        def centroids_of(part: int) -> list[Doubles]:
-            # The last byte keeps one value for outliers.
-            count = int(share * (CENTROIDS - (part == bits // 8 - 1)))
-            points = centred[:, self.subspaces[part].features].astype(np.float64, order="C")
+        def fit_part(part: int) -> tuple[Doubles, Doubles, list[Doubles]]:
+            features, stages = self.subspaces[part]
+            count = int(share * (CENTROIDS - (part == bits // 8 - 1)))  # the last byte also marks outliers
+            points = centred[:, features].astype(np.float64, order="C")
             seeds = _seeds(points[:SEEDING_ROWS], draws[part, :count], self.spreads_seeds)
             centroids = _k_means(points, seeds, rounds)
-            refinements = _refinements(points, centroids, self.subspaces[part].stages - 1)
-            return [np.resize(centroids, (CENTROIDS, points.shape[1])).T, *refinements]
+            cells = _assign(points, centroids)
+            errors = points - centroids[cells]
+            if origin is None:
+                lost = _means(cells, (errors**2).sum(axis=1, keepdims=True), len(centroids))[0][:, 0]
+            else:
+                lost = 1 / len(self.subspaces) - ((centroids - origin[features]) ** 2).sum(axis=1)
+            slots = np.arange(CENTROIDS) % len(centroids)
+            return (
+                centroids[slots].T,
+                self.restored * lost[slots],
+                _refinements(errors, centroids, stages - 1),
+            )
 
-        stages = list(pool.map(centroids_of, range(len(self.subspaces))))
-        matrices, features = (
-            [stage[0] for stage in stages],
-            [subspace.features for subspace in self.subspaces],
+        matrices, penalties, refinements = map(
+            list, zip(*pool.map(fit_part, range(len(self.subspaces))), strict=True)
         )
-        refiners = np.zeros(sum(map(len, stages)), np.int32)
-        for first, (_, *refinements) in enumerate(stages):
+        features = [subspace.features for subspace in self.subspaces]
+        refiners = np.zeros(sum(subspace.stages for subspace in self.subspaces), np.int32)
+        for first, stages in enumerate(refinements):
             refined = first
-            for steps in refinements:
-                refiners[refined], refined = len(matrices), len(matrices)
+            for steps in stages:
+                refiners[refined] = len(matrices)
+                refined = len(matrices)
                 matrices.append(steps[None])
+                penalties.append(np.zeros(CENTROIDS))
                 features.append(features[first])
         return ProductQuantiser(
             bits=bits,
             centroids=np.vstack(matrices, dtype=np.float32),
+            penalties=np.array(penalties, np.float32),
             first_rows=np.cumsum([0, *map(len, matrices)], dtype=np.int32),
             refiners=refiners,
             features=np.concatenate(features, dtype=np.int32),
@@ -124,13 +147,18 @@ def _assign(points: Doubles, centroids: Doubles) -> NDArray[np.intp]:
     )
 
 
+def _means(cells: NDArray[np.intp], values: Doubles, count: int) -> tuple[Doubles, NDArray[np.bool_]]:
+    """Of the rows in each cell, and whether it has any."""
+    members = csr_array((np.ones(len(cells)), (cells, np.arange(len(cells)))), (count, len(cells)))
+    counts = members.sum(axis=1)[:, None]
+    return members @ values / np.maximum(counts, 1), counts > 0
+
+
 def _k_means(points: Doubles, centroids: Doubles, rounds: int) -> Doubles:
     """Lloyd's algorithm. A centroid with no points stays where it is."""
     for _ in range(rounds):
-        places = _assign(points, centroids), np.arange(len(points))
-        members = csr_array((np.ones(len(points)), places), (len(centroids), len(points)))
-        counts = members.sum(axis=1)[:, None]
-        centroids = np.where(counts > 0, members @ points / np.maximum(counts, 1), centroids)
+        means, is_used = _means(_assign(points, centroids), points, len(centroids))
+        centroids = np.where(is_used, means, centroids)
     return centroids
 
 
@@ -157,12 +185,12 @@ def _seeds(points: Doubles, draws: Doubles, spreads: bool) -> Doubles:
     return points[np.array(chosen)]
 
 
-def _refinements(points: Doubles, centroids: Doubles, count: int) -> list[Doubles]:
+def _refinements(errors: Doubles, centroids: Doubles, count: int) -> list[Doubles]:
     """Grids for what is left over. They also span the usual gap between centroids, where new items fall."""
     if count == 0:
         return []
-    errors, gaps = np.abs(points - centroids[_assign(points, centroids)]), np.diff(np.sort(centroids[:, 0]))
-    reach = max(np.quantile(errors, 0.999), np.quantile(gaps, 0.9) if len(gaps) else 0)
+    gaps = np.diff(np.sort(centroids[:, 0]))
+    reach = max(np.quantile(np.abs(errors), 0.999), np.quantile(gaps, 0.9) if len(gaps) else 0)
     grid = np.sinh(np.arccosh(STEP_GROWTH) * np.linspace(-1, 1, CENTROIDS - 1))
     grid = np.append(grid / grid[-1], 0)
     return [reach * grid * np.diff(grid).max() ** stage for stage in range(count)]

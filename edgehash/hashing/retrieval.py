@@ -1,6 +1,8 @@
 """Training for retrieval: the `neighbors` objective, weighted codes on top of it, and the choice."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +30,8 @@ PILOT_ROWS, PILOT_ROUNDS, ROUNDS = 4096, 5, 15
 HOPELESS = 0.97  # of the signs' recall in the pilot, which flatters product codes
 MOST_ROWS, MOST_VALUES = 65_536, 2**26  # that k-means sees
 FEW_ROWS = 10_000  # up to here, centroids fit their own rows much better than others
-FOLD_QUERIES = 200
+FOLDED_ROWS, FOLD_QUERIES = 2000, 200  # fewer rows hold out too few queries, so several folds are taken
+RESTORED = (0.5, 0.85, 1.0)
 ERROR_QUANTILE, ERROR_MARGIN = 0.999, 1.5
 
 
@@ -49,9 +52,7 @@ def train_retrieval(
     regions: bool = True,
 ) -> Trained:
     """One sample serves any number of calls. "auto" is weighted scoring, unless Hamming validates better."""
-    affordable = EXACT_WORK // (len(sample.item_rows) * sample.vectors.shape[1])
-    queries = sample.query_vectors[: max(FEWEST_QUERIES, affordable)]
-    validation = Validation(sample.vectors, sample.item_rows, queries, sample.metric, pool.threads)
+    validation = _whole_sample(sample, pool.threads)
     history: list[dict[str, Any]] = []
     weighted = None
     if scoring == "weighted" and bits < MIN_WEIGHTED_BITS:
@@ -70,6 +71,15 @@ def train_retrieval(
     encoder = sample.encoder(*classifiers)
     hamming = Trained(encoder, validation.outcome(encoder).recall, history + rounds)
     return weighted if weighted and weighted.recall >= hamming.recall else hamming
+
+
+def _whole_sample(sample: Sample, threads: int) -> Validation:
+    rows = np.r_[sample.item_rows, sample.held_out_rows]
+    asked = slice(max(FEWEST_QUERIES, EXACT_WORK // (len(rows) * sample.vectors.shape[1])))
+    own_rows = np.r_[np.full(len(sample.queries) - len(sample.held_out_rows), -1), sample.held_out_rows]
+    return Validation(
+        sample.vectors, rows, sample.query_vectors[asked], own_rows[asked], sample.metric, threads
+    )
 
 
 def train_signs(
@@ -98,19 +108,21 @@ class _Chooser:
 
     def best(self) -> Trained:
         of_signs = self._recorded("signs", self.whole.outcome(self.signs))
-        pilot = self.whole.among(self.whole.rows[:PILOT_ROWS])
-        recipe, outcome = self._best_recipe(pilot)
-        signs, rows, product = Trained(self.signs, of_signs.recall, self.history), self.whole.rows, None
-        if pilot is not self.whole:
+        signs, rows, product = Trained(self.signs, of_signs.recall, self.history), self.sample.item_rows, None
+        if len(rows) < FOLDED_ROWS:
+            recipe, outcome = self._best_recipe(self._cross_validated)
+        else:
+            pilot = self.whole.among(rows[:PILOT_ROWS])
+            recipe, outcome = self._best_recipe(
+                lambda tried: pilot.outcome(self._fitted(tried, pilot.rows, PILOT_ROUNDS))
+            )
             if of_signs.finds_its_items and outcome.recall < HOPELESS * pilot.outcome(self.signs).recall:
                 return signs
-            if len(rows) > FEW_ROWS:
-                outcome = self.whole.outcome(product := self._fitted(recipe, rows, ROUNDS))
-            else:
-                outcome = self._cross_validated(recipe)
+            outcome = self.whole.outcome(product := self._fitted(recipe, rows, ROUNDS))
         if signs_suffice(of_signs, self._recorded("product", outcome)):
             return signs
-        product = product or self._fitted(recipe, np.r_[self.sample.held_out_rows, rows], ROUNDS)
+        if product is None or len(rows) <= FEW_ROWS:
+            product = self._fitted(recipe, self.whole.rows, ROUNDS)
         return Trained(self._for_unseen_items(product, recipe), outcome.recall, self.history)
 
     def _unseen_rows(self) -> Rows:
@@ -129,33 +141,49 @@ class _Chooser:
         return features[rows.argsort().argsort()] - self.sample.centre
 
     def _fitted(self, recipe: Recipe, rows: Rows, rounds: int, share: float = 1.0) -> Encoder:
-        quantiser = recipe.fit(self._centred(rows), self.signs.bits, rounds, self.rng, self.pool, share)
+        origin = -self.sample.centre if self.sample.metric == "cosine" else None
+        quantiser = recipe.fit(
+            self._centred(rows), origin, self.signs.bits, rounds, share, self.rng, self.pool
+        )
         nothing = np.empty((len(self.sample.centre), 0), np.float32)
         return replace(
             linear_encoder(self.sample.metric, self.sample.centre, nothing, nothing[0]), quantiser=quantiser
         )
 
-    def _best_recipe(self, pilot: Validation) -> tuple[Recipe, Outcome]:
-        variances, parts = self._centred(pilot.rows).var(axis=0, dtype=np.float64), self.signs.bits // 8
+    def _best_recipe(self, judge: Callable[[Recipe], Outcome]) -> tuple[Recipe, Outcome]:
+        """From plain product quantisation, one change at a time."""
+        variances = self._centred(self.whole.rows[:PILOT_ROWS]).var(axis=0, dtype=np.float64)
+        parts = self.signs.bits // 8
+        changes: list[dict[str, Any]] = [
+            {"restored": share} for share in RESTORED if self.sample.metric != "dot"
+        ]
+        changes += [{"subspaces": balanced_subspaces(variances, parts)}, {"spreads_seeds": True}]
+        best = Recipe(even_subspaces(len(variances), parts))
+        best_outcome = judge(best)
+        for change in changes:
+            outcome = judge(recipe := best._replace(**change))
+            if outcome.recall > best_outcome.recall:
+                best, best_outcome = recipe, outcome
+        return best, best_outcome
 
-        def tried(recipe: Recipe) -> tuple[Recipe, Outcome]:
-            if pilot is self.whole:
-                return recipe, self._cross_validated(recipe)
-            return recipe, pilot.outcome(self._fitted(recipe, pilot.rows, PILOT_ROUNDS))
-
-        splits = balanced_subspaces(variances, parts), even_subspaces(len(variances), parts)
-        best = max((tried(Recipe(split, False)) for split in splits), key=lambda trial: trial[1])
-        return max(best, tried(best[0]._replace(spreads_seeds=True)), key=lambda trial: trial[1])
+    @cached_property
+    def _folds(self) -> list[Validation]:
+        every, size = self.whole.rows, len(self.sample.held_out_rows)
+        folds = [self.whole.among(self.sample.item_rows)]
+        if size == len(self.whole.queries):  # or else they are the user's
+            for start in range(0, min(FOLD_QUERIES, len(every)) - size, size):
+                asked, others = np.split(np.roll(every, -start), [size])
+                folds.append(
+                    replace(self.whole, rows=others, queries=take(self.sample.vectors, asked), own_rows=asked)
+                )
+        return folds
 
     def _cross_validated(self, recipe: Recipe) -> Outcome:
-        """For centroids that will see the held-out rows too. Each fold has as many rows to a centroid."""
-        rows, held_out = self.whole.rows, self.sample.held_out_rows
-        every, size, folds = np.r_[held_out, rows], len(self.whole.queries), [self.whole]
-        for start in range(size, min(FOLD_QUERIES, len(rows)) if size == len(held_out) else 0, size):
-            queries, others = np.split(np.roll(every, -start), [size])
-            folds.append(replace(self.whole, rows=others, queries=take(self.sample.vectors, queries)))
-        share = len(rows) / len(every)
-        outcomes = [fold.outcome(self._fitted(recipe, fold.rows, ROUNDS, share)) for fold in folds]
+        """For centroids that will see all the rows. Each fold has as many rows to a centroid as those."""
+        share = len(self.sample.item_rows) / len(self.whole.rows)
+        outcomes = [
+            fold.outcome(self._fitted(recipe, fold.rows, PILOT_ROUNDS, share)) for fold in self._folds
+        ]
         return Outcome(*np.mean(outcomes, axis=0).tolist())
 
     def _for_unseen_items(self, encoder: Encoder, recipe: Recipe) -> Encoder:
@@ -178,13 +206,6 @@ class _Chooser:
 
 
 def _calibrated(encoder: Encoder, unseen: Validation) -> Encoder:
-    own_rows = np.sort(unseen.rows[: distances.QUERIES])
-    calibration = distances.fit_calibration(
-        unseen.index(encoder),
-        encoder,
-        unseen.vectors,
-        own_rows,
-        lambda ids: unseen.ascending[ids],
-        unseen.threads,
-    )
-    return replace(encoder, calibration=calibration or encoder.calibration)
+    index, asked = unseen.index(encoder), np.sort(unseen.rows[: distances.QUERIES])
+    calibration = distances.fit_calibration(index, encoder, unseen.vectors, None, asked, unseen.threads)
+    return replace(encoder, calibration=calibration)

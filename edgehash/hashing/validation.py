@@ -36,46 +36,50 @@ class Outcome(NamedTuple):
 class Validation:
     vectors: Vectors
     rows: Rows  # the items, in random order
-    queries: Floats  # none of them is one of those rows
+    queries: Floats
+    own_rows: Rows  # the row that each query is, and that does not count for it; or -1
     metric: Metric
     threads: int
 
     def among(self, rows: Rows) -> "Validation":
-        return self if np.array_equal(rows, self.rows) else replace(self, rows=rows)
+        return replace(self, rows=rows)
 
     @cached_property
     def ascending(self) -> Rows:
-        """The row of each item: files are read in order."""
+        """The items' ids. Files are read in order."""
         return np.sort(self.rows)
 
     @cached_property
     def _truth(self) -> Truth:
         k = max(1, min(K, len(self.rows) // 3))
-        return find_truth(self.vectors, self.queries, k, self.metric, among=self.ascending)
+        return find_truth(
+            self.vectors, self.queries, k, self.metric, among=self.ascending, own_rows=self.own_rows
+        )
 
     def index(self, encoder: Encoder) -> Snapshot:
         runtime, size = host.runtime(), batch_rows(self.vectors.shape[1])
         batches = (take(self.vectors, self.ascending[span]) for span in spans(len(self.rows), size))
-        empty, items = (
-            empty_index(runtime, Blueprint(encoder.bits, encoder)),
-            Items(len(self.rows), abi.VECTORS, batches),
-        )
+        items = Items(len(self.rows), abi.VECTORS, batches, (self.ascending.astype(np.uint64), None, None))
+        empty = empty_index(runtime, Blueprint(encoder.bits, encoder))
         return Snapshot(runtime, fill_index(runtime, empty, items, threads=self.threads))
 
     def outcome(self, encoder: Encoder) -> Outcome:
         index, k = self.index(encoder), self._truth.nearest.shape[1]
 
-        def hits(queries: Floats) -> Rows:
-            search = Search(index, abi.VECTORS, queries, Options(k))
+        def hits(queries: Floats, count: int) -> Rows:
+            search = Search(index, abi.VECTORS, queries, Options(count))
             return Searcher().batch(search, self.threads).ids.astype(np.int64)
 
-        listed = self.ascending[hits(self.queries)]
+        listed = (
+            rows[rows != own][:k] for rows, own in zip(hits(self.queries, k + 1), self.own_rows, strict=True)
+        )
         recalls = np.array([self._truth.holds(query, rows).mean() for query, rows in enumerate(listed)])
         found = 1.0
         if self.metric != "dot":  # under which a vector need not be its own best match
-            own, codes = np.sort(self.rows[:OWN_QUERIES]), index.codes()
-            own_codes = codes[np.searchsorted(self.ascending, own), None]
-            found = float((codes[hits(take(self.vectors, own))] == own_codes).all(axis=2).any(axis=1).mean())
+            own = np.sort(self.rows[:OWN_QUERIES])
+            rows = np.c_[own, hits(take(self.vectors, own), min(K, len(self.rows)))]
+            codes = index.codes()[np.searchsorted(self.ascending, rows)]
+            found = float((codes[:, 1:] == codes[:, :1]).all(axis=2).any(axis=1).mean())
         return Outcome(float(recalls.mean()), float(recalls.std() / len(recalls) ** 0.5), found)
 
 

@@ -17,7 +17,7 @@ from edgehash_export.index_file import Calibration
 
 FORMAT, VERSION = "edgehash-model", 2
 DESCRIPTION = "model.json"
-PRODUCT_ARRAYS = "centroids", "first_rows", "refiners", "features"
+PRODUCT_ARRAYS = "centroids", "penalties", "first_rows", "refiners", "features"
 OTHER = "other_"  # starts the names of the arrays of `Encoder.for_other_items`
 
 
