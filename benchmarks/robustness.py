@@ -52,14 +52,9 @@ def pq_recall(family, items, queries):
 
 def found_by_own_vector(index, vectors, ids):
     """The share that is among its own K hits, or tied with the last of them."""
-    hits = index.search(vectors, K)
-    own = [
-        index.search(vector, 1, allow=[key]).distances[0] for vector, key in zip(vectors, ids, strict=True)
-    ]
-    is_hit = (hits.ids == ids[:, None]).any(axis=1)
-    codes = index.codes()
-    is_tied = (codes[hits.ids.astype(int)] == codes[ids.astype(int), None]).all(axis=2).any(axis=1)
-    return float(np.mean(is_hit | (is_tied & (own <= hits.distances[:, -1]))))
+    codes = index.codes()  # the ids are the items' numbers
+    listed = codes[index.search(vectors, K).ids.astype(int)]
+    return float((listed == codes[ids.astype(int), None]).all(axis=2).any(axis=1).mean())
 
 
 def least_found(index, items, queries):

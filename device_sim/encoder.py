@@ -84,6 +84,7 @@ class DistanceCalibration(NamedTuple):
     most_share: float = 0.0
     usual_term: float = 0.0
     copy_margin: float = 0.0
+    copy_gap: float = 0.0
 
 
 @dataclass(frozen=True)

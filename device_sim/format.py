@@ -105,7 +105,7 @@ HEADER_FIELDS = [
     *fields("<f4", "max_error export_drift"),
     # What turns raw estimates into distances. All are 0 where they are distances already.
     *fields("<f4", "gain usual_error own own_per_term own_per_response least_term most_term"),
-    *fields("<f4", "least_share most_share usual_term copy_margin stretch"),
+    *fields("<f4", "least_share most_share usual_term copy_margin copy_gap"),
 ]
 HEADER = np.dtype([*HEADER_FIELDS, ("sections", SECTION, SECTIONS)])
 SECTIONS_AT = np.dtype(HEADER_FIELDS).itemsize

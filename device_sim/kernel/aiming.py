@@ -5,6 +5,7 @@ import numpy as np
 from device_sim.abi import CODES, ITEMS, Status
 from device_sim.format import DOT, Section
 from device_sim.kernel.copies import expect_copies, matches_copies, use_own_code
+from device_sim.kernel.decode import decode_signs
 from device_sim.kernel.distances import calibrate
 from device_sim.kernel.encode import (
     add_compact,
@@ -37,7 +38,6 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.outliers import decode_outlier, is_outlier, sketch_at
 from device_sim.kernel.product import add_decoded, fill_product_tables
-from device_sim.kernel.quantise import reconstruct
 from device_sim.kernel.query import weigh
 from device_sim.kernel.slots import partition_of, slot_of, vector_in, word_in
 
@@ -145,7 +145,7 @@ def _decode(index: Struct, query: Struct, slot: int, scratch: Address) -> None:
         for j in range(coder.signs):
             floats(scratch)[j] = 1 if has_bit(query.code, j) else -1
         parameters, spare = verified_section(index, Section.QUANTISER), floats(scratch + 8 * 64 * index.words)
-        reconstruct(coder, parameters, floats(scratch), centred, spare)
+        decode_signs(coder, parameters, floats(scratch), centred, spare)
         if index.residual_planes:
             add_partition_centre(index, centred, partition_of(index, slot), np.float32(1))
 

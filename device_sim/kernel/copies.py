@@ -6,11 +6,19 @@ like an item, and whatever has that very code comes first. Other queries never p
 Under product codes, every query has its own code at no cost.
 """
 
-
 from device_sim.format import DOT
 from device_sim.kernel.encode import encode_signs
+from device_sim.kernel.heap import ITEM_BITS
 from device_sim.kernel.memory import Address, Struct, floats, function, inline, words
-from device_sim.kernel.query import CROWD, IN_ONE_PIECE, NO_LIMIT, highest_score, raw_estimate, score_of
+from device_sim.kernel.query import (
+    CROWD,
+    IN_ONE_PIECE,
+    NO_LIMIT,
+    estimate_of,
+    highest_score,
+    raw_estimate,
+    score_of,
+)
 from device_sim.kernel.slots import word_in
 
 ROUNDING = 1.01  # covers projections that another runtime has summed
@@ -18,7 +26,7 @@ ROUNDING = 1.01  # covers projections that another runtime has summed
 
 @inline
 def matches_copies(index: Struct) -> bool:
-    has_what_it_takes = index.parts > 0 or (index.planes > 0 and index.copy_margin > 0)
+    has_what_it_takes = index.parts > 0 or (index.planes > 0 and index.usual_term > 0)
     return has_what_it_takes and index.metric != DOT and index.residual_planes == 0
 
 
@@ -55,6 +63,18 @@ def use_own_code(index: Struct, query: Struct) -> None:
 def encode_query(index: Struct, query: Struct, scratch: Address) -> None:
     encode_signs(index, floats(query.centred), query.own_code, scratch)
     use_own_code(index, query)
+
+
+@function
+def best_is_copy(index: Struct, query: Struct, runner_up: int) -> bool:
+    """Where the calibration cannot bring copies to 0, a hit that stands out from the next is checked."""
+    if not (index.copy_gap > 0 and matches_copies(index)) or query.near_count == CROWD:
+        return False
+    merit = query.best >> 32
+    if merit != runner_up and estimate_of(query, merit) > index.copy_gap * estimate_of(query, runner_up):
+        return False
+    encode_query(index, query, query.scratch)
+    return has_own_code(index, query, query.best & ITEM_BITS)
 
 
 @function

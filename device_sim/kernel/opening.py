@@ -272,7 +272,7 @@ def open_index(handle: Address, handle_size: int, file: Address, size: int) -> i
     index.weighted = index.planes != 0 or index.parts != 0
     if not (_sections_fit(index, size) and _fields_fit(index)):
         return Status.DAMAGED.value
-    index.file, index.live = file, index.count
+    index.file, index.live, index.journal_margin = file, index.count, -np.inf
     index.chunks, index.window_number = handle + index_size(size) - chunk_table_bytes(size), 1
     index.words = words_for(index.bits)
     index.signs = index.features if index.parts else index.bits - index.bias_bits  # a query's projections

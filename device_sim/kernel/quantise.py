@@ -1,4 +1,4 @@
-"""Under weighted scoring: an item's signs and bias level from its centred vector, and the way back.
+"""Under weighted scoring: an item's signs and bias level from its centred vector.
 
 The item is projected on `rank` principal axes, giving x. Its signs b minimise e M e, where e = x - b D, D is
 the decoder, and M is the metric of the region that x lies in. Its bias is a small function of x, e and b.
@@ -79,7 +79,7 @@ def parameter_bytes(features: int, signs: int, rank: int, regions: int) -> int:
 
 @function
 def scratch_floats(features: int, signs: int, rank: int) -> int:
-    return padded(features) + 2 * padded(rank) + 4 * padded(max(signs, 64))
+    return padded(features) + 5 * padded(rank) + 4 * padded(max(signs, 64))
 
 
 @inline
@@ -178,26 +178,48 @@ def basis_address(model: Struct, parameters: Address) -> Address:
     )
 
 
+@inline
+def centres_address(model: Struct, parameters: Address) -> Address:
+    decoder = basis_address(model, parameters) + matrix_bytes(model.features, model.rank)
+    return decoder + matrix_bytes(model.signs, model.rank)
+
+
+@inline
+def fields_address(model: Struct, parameters: Address, region: int) -> Address:
+    """The region's couplings follow them."""
+    region_bytes = matrix_bytes(model.rank, model.signs) + matrix_bytes(model.signs, model.signs)
+    return (
+        centres_address(model, parameters) + matrix_bytes(model.rank, model.regions) + region * region_bytes
+    )
+
+
+@function
+def nearest_region(model: Struct, parameters: Address, point: Pointer, scratch: Pointer) -> int:
+    regions, nearest = model.regions, 0
+    multiply(scratch, point, centres_address(model, parameters), model.rank, regions)
+    add_scaled(
+        scratch,
+        floats(basis_address(model, parameters) - 4 * padded(regions)),
+        np.float32(1),
+        padded(regions),
+    )
+    for region in range(regions):
+        if scratch[region] > scratch[nearest]:
+            nearest = region
+    return nearest
+
+
 @function
 def choose_signs(
     model: Struct, parameters: Address, point: Pointer, signs: Pointer, scratch: Pointer
 ) -> None:
-    count, rank, regions = model.bits - model.bias_bits, model.rank, model.regions
-    basis = basis_address(model, parameters)
-    centres = basis + matrix_bytes(model.features, rank) + matrix_bytes(count, rank)
-    multiply(scratch, point, centres, rank, regions)
-    add_scaled(scratch, floats(basis - 4 * padded(regions)), np.float32(1), padded(regions))
-    nearest = 0
-    for region in range(regions):
-        if scratch[region] > scratch[nearest]:
-            nearest = region
-
-    region_bytes = matrix_bytes(rank, count) + matrix_bytes(count, count)
-    fields = centres + matrix_bytes(rank, regions) + nearest * region_bytes
-    multiply(scratch, point, fields, rank, count)
-    search_signs(
-        fields + matrix_bytes(rank, count), count, min(FLIPS_PER_SIGN * count, MAX_FLIPS), scratch, signs
+    count, fields = (
+        model.signs,
+        fields_address(model, parameters, nearest_region(model, parameters, point, scratch)),
     )
+    multiply(scratch, point, fields, model.rank, count)
+    couplings = fields + matrix_bytes(model.rank, count)
+    search_signs(couplings, count, min(FLIPS_PER_SIGN * count, MAX_FLIPS), scratch, signs)
 
 
 @function
@@ -258,18 +280,3 @@ def quantise(
             return top if is_far else whole(level + extra + np.float32(0.5), top), is_far
         factor = RETREAT
     return top, True
-
-
-@function
-def reconstruct(
-    model: Struct, parameters: Address, signs: Pointer, centred: Pointer, scratch: Pointer
-) -> None:
-    """Write the centred vector that the signs stand for, with zero padding."""
-    features, rank, basis = model.features, model.rank, basis_address(model, parameters)
-    multiply(scratch, signs, basis + matrix_bytes(features, rank), model.bits - model.bias_bits, rank)
-    clear(address_of(centred), 4 * padded(features))
-    for feature in range(features):
-        row, total = matrix_row(basis, features, rank, feature), filled(np.float32(0), FLOAT_LANES)
-        for i in range(0, rank, FLOAT_LANES):
-            total = total + widened(row + i) * load(scratch + i, FLOAT_LANES)
-        centred[feature] = lane_sum(total) * floats(basis)[feature] / floats(parameters)[SHRINK]

@@ -76,7 +76,7 @@ QUERY = np.dtype(
         ),  # addresses
         *fields("<i8", "multiplier table_scale level_factor"),
         *fields("<f8", "term offset scale gain zero ceiling"),
-        *fields("<i8", "scratch copy_score near_count"),
+        *fields("<i8", "scratch copy_score near_count best"),
         *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
         *fields("<i8", "counts edge within"),
     ]

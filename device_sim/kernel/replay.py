@@ -136,7 +136,7 @@ def _start_overlay(index: Struct, memory: Address, size: int) -> None:
     index.next_id, index.text_ids, index.added = header.next_id, header.text_ids, header.added
     index.added_length, index.added_share = header.added_length, header.added_share
     index.live, index.journal_length, index.journal_count = index.count, 0, 0
-    index.journal_unsuited, index.journal_margin = 0, 0.0
+    index.journal_unsuited, index.journal_margin = 0, -np.inf
 
     blocks = quotient(min(size - _fixed_bytes(index) >> 3, 0x7FFFFFFF), _block_bytes(index) >> 3)
     index.overlay, index.overlay_size, index.capacity = memory, size, BLOCK * blocks

@@ -9,6 +9,7 @@ from device_sim.abi import (
 )
 from device_sim.format import Section
 from device_sim.kernel.columns import value_of
+from device_sim.kernel.copies import best_is_copy
 from device_sim.kernel.distances import calibrated, to_distance
 from device_sim.kernel.handle import index_at, section, unless_damaged, whole_section
 from device_sim.kernel.heap import ITEM_BITS, sort
@@ -68,9 +69,12 @@ def finish_search(handle: Address, asked: Address, workspace: Address) -> int:
         for position in range(0 if reranked else query.found):
             keys[position] = keys[position] & ~ITEM_BITS | item_of(index, query, keys[position])
         sort(index, keys, query.found, index.journal_count > 0)
+        has_copy = not reranked and query.found > 1 and best_is_copy(index, query, keys[1] >> 32)
         for position in range(min(query.found, request.k)):
             hit = _hit_at(request.hits + HIT_BYTES * written)
             _write_hit(index, query, keys[position], reranked, hit)
+            if has_copy and keys[position] >> 32 == query.best >> 32:
+                hit.distance = hit.estimate = 0
             if request.use_radius and not hit.distance <= request.radius:
                 break
             hit.query = row

@@ -53,7 +53,7 @@ def allowed_slots(index: Struct, selection: Address, place: int) -> Address:
 @function
 def start_collecting(query: Struct, keys: Address, keep: int, limit: int) -> None:
     query.keys, query.keep, query.found, query.bound = keys, keep, 0, limit + 1 << 32
-    query.by_id = 0
+    query.by_id, query.best = 0, query.bound
 
 
 @inline
@@ -119,7 +119,7 @@ def _offer(index: Struct, query: Struct, slot: int, merit: int, place: int) -> N
     if not precedes(index, key, query.bound, by_id):
         return
     if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
-        query.by_id = by_id
+        query.by_id, query.best = by_id, min(query.best, merit << 32 | slot)
         _collect(index, query, key)
 
 

@@ -64,7 +64,7 @@ def _growth(request: Struct) -> float:
 def hits_kept(index: Struct, request: Struct) -> int:
     """How many hits the scan collects."""
     if not reranks(index, request):
-        return as_int(request.k)
+        return max(as_int(request.k), 2 if index.copy_gap > 0 else 1)
     if request.shortlist:
         return min(request.k * request.shortlist, MAX_K)
     usual = np.float64(index.shortlist) * CALIBRATED_K  # ARMv7 has no conversion of an int64 to a float

@@ -25,7 +25,6 @@ from edgehash.bundling import partitions
 from edgehash.data import Table, Vectors, batches, read_table, read_vectors, take
 from edgehash.data.vectors import some_rows
 from edgehash.hashing import distances
-from edgehash.hashing.product import unrefined_errors
 from edgehash.index import unsuited_text
 from edgehash.training import calibration
 from edgehash.training.model import Model
@@ -33,7 +32,7 @@ from edgehash.training.train import as_model
 from edgehash_export.bundle import check_destination, check_storage, side_files, write_bundle
 from edgehash_export.index_file import Blueprint, Items, empty_index
 
-CHECKED_ROWS = 256
+CHECKED_ROWS, FAMILIARITY_ROWS = 256, 1000
 FEWEST_TO_CALIBRATE_ON = 200
 CODES_A_BATCH = 65_536
 
@@ -82,8 +81,8 @@ def export(
         _check_vectors(model, table.vectors, "vectors")
         if is_estimator and model.encoder:  # which has kept nothing of what its items are like
             model = replace(model, calibration=calibration.calibrate(model.encoder, table.vectors))
-    if model.encoder and model.encoder.for_other_items:
-        model = replace(model, encoder=_better_for(model.encoder, None if vectors is None else table.vectors))
+    if model.encoder:
+        model = replace(model, encoder=encoder_for(model.encoder, table.vectors))
     features = model.features or table.features
     examples = None if queries is None else read_vectors(queries, features=features)
     if examples is not None:
@@ -138,16 +137,22 @@ def write_items(
     if count and (spare >= 0 or not is_optional):
         blueprint = corpus.partitioned(count, only_if_it_pays=is_optional, spare_bytes=spare)
     encoder = blueprint.encoder
-    if encoder:
+    # Distances are calibrated on the items, which may be denser or less familiar than the training rows.
+    recalibrates = (
+        encoder
+        and encoder.quantiser
+        and encoder.quantiser.codes_outliers
+        and len(rows) >= FEWEST_TO_CALIBRATE_ON
+    )
+    if encoder and recalibrates:
         blueprint = replace(blueprint, encoder=replace(encoder, calibration=DistanceCalibration()))
 
     def calibrate(index: Snapshot) -> dict[str, float]:
         fields = {"probes": corpus.probes_needed(index, columns[0])} if index.info.partitions else {}
         if index.info.suited < RETRAIN_SUITED:
             progress.note(unsuited_text(index.info.suited, len(rows)))
-        if encoder and index.header["codes_outliers"]:
-            # On the items themselves, which may be denser or less familiar than the training rows.
-            asked = some_rows(len(rows), distances.QUERIES if len(rows) >= FEWEST_TO_CALIBRATE_ON else 0)
+        if encoder and recalibrates:
+            asked = some_rows(len(rows), distances.QUERIES)
             fields |= distances.fit_calibration(index, encoder, rows, columns[0], asked, threads)._asdict()
         return fields
 
@@ -166,13 +171,16 @@ def write_items(
         )
 
 
-def _better_for(encoder: Encoder, vectors: Vectors | None) -> Encoder:
+def encoder_for(encoder: Encoder, vectors: Vectors) -> Encoder:
     """Product codes that won by fitting their own training rows are kept only for those rows."""
-    assert encoder.for_other_items and encoder.product
-    if vectors is None or not len(vectors):
+    if not (encoder.product and encoder.for_other_items):
+        return encoder
+    if not len(vectors):
         return encoder.for_other_items
+    from edgehash.hashing.product import unrefined_errors
+
     with np.errstate(invalid="ignore"):  # a zero vector is refused, with its row, when it is encoded
-        centred = encoder.project(take(vectors, some_rows(len(vectors), CHECKED_ROWS * 4)))
+        centred = encoder.project(take(vectors, some_rows(len(vectors), FAMILIARITY_ROWS)))
     is_familiar = np.median(unrefined_errors(encoder.product, centred)) <= encoder.product.familiar_error
     return encoder if is_familiar else encoder.for_other_items
 

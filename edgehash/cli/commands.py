@@ -230,6 +230,7 @@ def add(
     index = edgehash.Index(bundle, changes=changes, embedder=embedder)
     added = index.add(vectors, ids, groups=groups, payloads=payloads, replace=replace, column=column)
     sys.stdout.writelines(f"{printable(key)}\n" for key in added.tolist())
+    print(f"The model suits {index.info()['suited']:.1%} of the bundle's items.", file=sys.stderr)
 
 
 @app.command()
@@ -314,7 +315,9 @@ def _show(facts: dict[str, Any], as_json: bool = False) -> None:
         return
     for name, value in facts.items():
         if name == "retrain" and value:
-            value = "yes: the added items have drifted from the training data"
+            value = "yes: many items are unlike the training data"
+        if name == "suited":
+            value = f"{value:.1%} of the items"
         if value is not None and not isinstance(value, list):
             print(f"{name.replace('_', ' '):<20}{printable(_text(value))}")
 

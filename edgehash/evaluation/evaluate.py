@@ -13,8 +13,9 @@ from device_sim.columns import rows_of
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
 from device_sim.reader import Reader
+from device_sim.store import MappedSnapshot
 from device_sim.values import whole_number
-from edgehash import progress
+from edgehash import host, progress
 from edgehash.data import Table, read_table, take
 from edgehash.data.vectors import check_query_shape, some_rows
 from edgehash.evaluation import metrics
@@ -205,7 +206,7 @@ def _transforming_encoder(index: Reader, model: Model | None) -> Encoder | None:
     """The model's encoder, if the bundle's metric applies only after a Pipeline's steps."""
     if model and (model.bits, model.info()["dimensions"]) != (index.bits, index.dimensions):
         raise InputError(f"{index.path} was not exported from this model: their bits or dimensions differ")
-    [header] = np.fromfile(index.path / fmt.INDEX_FILE, fmt.HEADER, 1)
+    header = MappedSnapshot(host.runtime(), index.path / fmt.INDEX_FILE).header
     steps = header["sections"][fmt.Section.STEPS]["count"] // 2
     if steps <= (index.metric == "cosine"):
         return None

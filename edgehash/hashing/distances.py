@@ -17,11 +17,16 @@ from device_sim.snapshot import Bytes, Snapshot, are_unsuited
 from edgehash.data.vectors import Vectors, take
 from edgehash.exact import Doubles, Rows
 
-QUERIES, FEWEST_QUERIES = 400, 8
-NEIGHBORS, LISTED = 10, 64  # the true neighbours are taken to be the nearest of those listed
+QUERIES, FEWEST_QUERIES = 600, 8
+NEIGHBORS, LISTED = 10, 48  # the true neighbours are taken to be the nearest of those listed
 QUERIES_A_TERM = 30
 USUAL_ERROR_QUANTILE = 0.8
-COPY_QUANTILE, COPY_SPREADS = 0.995, 3
+# Where a copy's raw estimate is hard to foresee, taking all of it away would blur the neighbours' distances.
+OWN_SHARES, MOST_ERROR, COPY_GAP = (1.0, 0.75, 0.5, 0.25, 0.0), 0.08, 0.9
+CROWDED_RANK, FEW_CROWDED = (
+    10,
+    0.01,
+)  # looking for copies takes time, so it waits for a sign that it is needed
 
 
 def fit_calibration(
@@ -71,12 +76,22 @@ def fit_calibration(
 
     term = ((features - encoder.centre) ** 2).sum(axis=1) + 1e-37
     response = 0 * term if encoder.product else (encoder.project(queries).astype(np.float64) ** 2).sum(axis=1)
-    terms = np.c_[np.ones(len(term)), term, response]
-    weights = _least_squares(terms, own)
+    terms, raw_of_neighbors = np.c_[np.ones(len(term)), term, response], of_neighbors(raw)
+    own_weights = _least_squares(terms, own)
+    for share in OWN_SHARES:
+        weights = share * own_weights
+        above_zero = raw_of_neighbors - (terms @ weights)[:, None]
+        gain = _gain(true, above_zero)
+        if (
+            np.abs(np.sqrt(np.maximum(gain * above_zero, 0)) - true**0.5).mean()
+            <= MOST_ERROR * (true**0.5).mean()
+        ):
+            break
+
     surprises = (own - terms @ weights) / np.maximum(term / term.mean(), 1)
-    margins = np.quantile(surprises, COPY_QUANTILE), COPY_SPREADS * surprises.std(), 1e-37
+    are_crowded = (raw <= own[:, None]).sum(axis=1) > CROWDED_RANK
     return DistanceCalibration(
-        gain=_gain(true, of_neighbors(raw) - (terms @ weights)[:, None]),
+        gain=gain,
         own=weights[0],
         own_per_term=weights[1],
         own_per_response=weights[2],
@@ -85,7 +100,8 @@ def fit_calibration(
         least_share=(response / term).min(),
         most_share=(response / term).max(),
         usual_term=term.mean(),
-        copy_margin=max(margins),
+        copy_margin=surprises.max() + surprises.std() if are_crowded.mean() > FEW_CROWDED else -np.inf,
+        copy_gap=COPY_GAP if share < 1 else 0,
     )
 
 

@@ -116,7 +116,7 @@ class _Chooser:
             recipe, outcome = self._best_recipe(
                 lambda tried: pilot.outcome(self._fitted(tried, pilot.rows, PILOT_ROUNDS))
             )
-            if of_signs.finds_its_items and outcome.recall < HOPELESS * pilot.outcome(self.signs).recall:
+            if outcome.recall < HOPELESS * pilot.outcome(self.signs).recall:
                 return signs
             outcome = self.whole.outcome(product := self._fitted(recipe, rows, ROUNDS))
         if signs_suffice(of_signs, self._recorded("product", outcome)):

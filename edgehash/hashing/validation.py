@@ -18,18 +18,11 @@ from edgehash.truth import Truth, find_truth
 from edgehash_export.index_file import Blueprint, Items, empty_index, fill_index
 
 K = 10
-OWN_QUERIES = 1000
-LEAST_FOUND = 0.985  # of the items, by their own vectors
 
 
 class Outcome(NamedTuple):
     recall: float
     error: float  # the standard error of that
-    found: float  # the share of the items whose own vector has their code among its hits
-
-    @property
-    def finds_its_items(self) -> bool:
-        return self.found >= LEAST_FOUND
 
 
 @dataclass(frozen=True)
@@ -65,24 +58,13 @@ class Validation:
 
     def outcome(self, encoder: Encoder) -> Outcome:
         index, k = self.index(encoder), self._truth.nearest.shape[1]
-
-        def hits(queries: Floats, count: int) -> Rows:
-            search = Search(index, abi.VECTORS, queries, Options(count))
-            return Searcher().batch(search, self.threads).ids.astype(np.int64)
-
-        listed = (
-            rows[rows != own][:k] for rows, own in zip(hits(self.queries, k + 1), self.own_rows, strict=True)
-        )
+        search = Search(index, abi.VECTORS, self.queries, Options(k + 1))
+        hits = Searcher().batch(search, self.threads).ids.astype(np.int64)
+        listed = (rows[rows != own][:k] for rows, own in zip(hits, self.own_rows, strict=True))
         recalls = np.array([self._truth.holds(query, rows).mean() for query, rows in enumerate(listed)])
-        found = 1.0
-        if self.metric != "dot":  # under which a vector need not be its own best match
-            own = np.sort(self.rows[:OWN_QUERIES])
-            rows = np.c_[own, hits(take(self.vectors, own), min(K, len(self.rows)))]
-            codes = index.codes()[np.searchsorted(self.ascending, rows)]
-            found = float((codes[:, 1:] == codes[:, :1]).all(axis=2).any(axis=1).mean())
-        return Outcome(float(recalls.mean()), float(recalls.std() / len(recalls) ** 0.5), found)
+        return Outcome(float(recalls.mean()), float(recalls.std() / len(recalls) ** 0.5))
 
 
 def signs_suffice(signs: Outcome, product: Outcome) -> bool:
     """Signs are scanned several times as fast, so they may trail a little, if that is known for sure."""
-    return signs.finds_its_items and signs.recall - 1.5 * signs.error >= 0.98 * product.recall
+    return signs.recall - 1.5 * signs.error >= 0.98 * product.recall

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from concurrent.futures import Executor
 from contextvars import Context
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,14 +11,15 @@ from typing import Any, Literal
 import numpy as np
 
 from device_sim import abi
-from device_sim.encoder import Encoder, Metric
+from device_sim.encoder import Encoder, Metric, Quantiser
+from device_sim.format import CENTROIDS
 from device_sim.index import columns_for
 from device_sim.profiles import Profile
 from device_sim.reader import Filter
 from device_sim.snapshot import Columns
 from edgehash import host, progress
 from edgehash.bundling import partitions
-from edgehash.bundling.export import CODES_A_BATCH, bundle_bytes, export
+from edgehash.bundling.export import CODES_A_BATCH, bundle_bytes, encoder_for, export
 from edgehash.data import Table, Vectors, take
 from edgehash.data.vectors import batch_rows, spool
 from edgehash.evaluation.rankings import Ranker
@@ -27,6 +27,7 @@ from edgehash.exact import Rows
 from edgehash.hashing.retrieval import Trained, train_retrieval
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.weighted.train import region_count
+from edgehash.hashing.workers import Pool
 from edgehash.index import Index
 from edgehash.simulation.simulate import simulate
 from edgehash.simulation.speed import seconds_an_item
@@ -83,7 +84,7 @@ class Trials:
         items: int,
         k: int,
         seed: int,
-        pool: Executor,
+        pool: Pool,
     ) -> None:
         self.vectors, self.metric, self.items, self.k, self.pool = table.vectors, metric, items, k, pool
         self.profile, self.storage = replace(profile, storage=None), profile.storage
@@ -118,6 +119,8 @@ class Trials:
     def _quick(self, bits: int) -> list[Option]:
         rng = copy.deepcopy(self.rng)
         encoder = train_retrieval(self.quick_sample, bits, "auto", rng, self.pool, QUICK_EFFORT).encoder
+        if len(self.vectors) > 2 * QUICK_ROWS:  # the full training will not fit its rows so closely
+            encoder = encoder.for_other_items or encoder
         options = self._measure(encoder, self.quick_rows, (False, True))
         return [self._with_regions_if_they_fit(option, encoder) for option in options]
 
@@ -131,12 +134,13 @@ class Trials:
         return replace(option, regions=regions, is_trained=True)
 
     def least_bytes(self, bits: int) -> int:
-        """The codes, the columns, and the float32 weights both in the index and in the ONNX model."""
-        return self.items * bits // 8 + self.column_bytes + 2 * 4 * self.vectors.shape[1] * (bits - 8)
+        """The codes, the columns, and in float32 the centroids, or the weights of both index and ONNX model."""
+        model = 4 * self.vectors.shape[1] * min(CENTROIDS, 2 * (bits - 8))
+        return self.items * bits // 8 + self.column_bytes + model
 
     def _with_regions_if_they_fit(self, option: Option, encoder: Encoder) -> Option:
         """No quick trial can tell whether validation will keep them, so they need room in any case."""
-        if not (quantiser := encoder.quantiser):
+        if not isinstance(quantiser := encoder.quantiser, Quantiser):
             return option
         each = (2 * encoder.bits + 6) * (quantiser.rank + encoder.bits)  # int16 rows, scales and a centre
         without = option.bytes - each * (quantiser.regions - 1)
@@ -155,6 +159,7 @@ class Trials:
             if len(rows) == len(self.vectors)
             else spool(take(self.vectors, part) for part in parts)
         )
+        encoder = encoder_for(encoder, vectors)
         with TemporaryDirectory(prefix="edgehash-") as folder:
             bundle = export(
                 Model(encoder.bits, encoder, calibration=calibration),

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from device_sim.format import ENCODER_FILE, HEADER, INDEX_FILE, Section
+from device_sim.format import ENCODER_FILE, INDEX_FILE, Section
 from device_sim.index import HEADROOM
 from device_sim.job import Job, Outcome
 from device_sim.profiles import Profile
 from device_sim.report import Check
+from device_sim.store import MappedSnapshot
 from device_sim.units import rounded_up, size_text, time_text
+from edgehash import host
 
 MEMORY_TRIALS = 6
 MEMORY_MARGIN = 300_000  # two runs' peaks differ by about this much
@@ -77,7 +77,7 @@ def _storage(findings: Findings) -> Iterator[str]:
         return
 
     index, excess = Path(job.bundle, INDEX_FILE), needed - job.storage
-    sections = np.fromfile(index, HEADER, 1)[0]["sections"]
+    sections = MappedSnapshot(host.runtime(), index).header["sections"]
     sizes, model = (sections["count"] * sections["width"] // 8).tolist(), Path(job.bundle, ENCODER_FILE)
     savings = {
         f"Shipping without {ENCODER_FILE} (--encoder raw)": model.stat().st_size if model.exists() else 0,

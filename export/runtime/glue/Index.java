@@ -88,6 +88,7 @@ public final class Index {
     public synchronized long nextId() { return info.getLong(48); }
     public synchronized int dimensions() { return info.getInt(68); }
     public synchronized float drift() { return info.getFloat(112); }
+    public synchronized float suited() { return info.getFloat(116); }
     public synchronized String embedder() { return (String) value(info, 32); }
 
     /** Check the whole file now. Otherwise each block is checked when it is first read. */

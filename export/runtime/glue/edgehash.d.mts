@@ -16,8 +16,10 @@ export interface Info {
   readonly metric: "euclidean" | "cosine" | "dot";
   readonly scoring: "weighted" | "hamming";
   readonly encodedSize: number;
-  /** Of the added items from the training items, in standard deviations. */
+  /** Of the exported or the added items from the training items, in standard deviations. */
   readonly drift: number;
+  /** The share of the items that the model suits. The others rank poorly. */
+  readonly suited: number;
 }
 
 export interface Hit {

@@ -78,7 +78,7 @@ typedef struct {
     int32_t item_limit;
     int32_t dimensions; /* of a vector, or 0 if the index has no encoder */
     int32_t bits;       /* of a code */
-    int32_t signs;      /* those bits that are signs of projections; the rest are a bias */
+    int32_t signs;      /* projections of a query: one for each bit but the bias, or the features of product codes */
     int32_t words;      /* uint64_t in a code */
     int32_t metric;
     int32_t weighted; /* 0 under Hamming scoring */
@@ -87,8 +87,8 @@ typedef struct {
     int32_t probes;       /* partitions that a search for 10 hits reads by default */
     int32_t shortlist;    /* candidates reranked for each hit by default, or 0 if the index cannot rerank */
     int32_t encoded_size; /* bytes that eh_encode_items writes for an item */
-    float drift;          /* of the added items from the training items, in standard deviations */
-    float reserved;
+    float drift;          /* of the exported or the added items from the training items, in standard deviations */
+    float suited;         /* the share of the items that the model suits; the others rank poorly */
 } eh_info;
 
 typedef struct {

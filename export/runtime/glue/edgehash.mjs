@@ -186,6 +186,7 @@ export class Index {
       scoring: int(88) ? "weighted" : "hamming",
       encodedSize: int(108),
       drift: view.getFloat32(info + 112, true),
+      suited: view.getFloat32(info + 116, true),
     });
   }
 
