@@ -1,13 +1,16 @@
 """Default settings on families of ordinary data, beside FAISS's PQ at the same bytes an item."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import faiss
 import numpy as np
 
 import edgehash
+from benchmarks.bench import remembered
 from benchmarks.common import recall
+from benchmarks.families import FAMILIES
 
 K, OWN_ITEMS = 10, 300
 LEAST_RATIO, MOST_MISREPORTED, LEAST_FOUND = 0.95, 0.05, 0.98
@@ -51,7 +54,7 @@ def pq_recall(family, items, queries):
 
 
 def found_by_own_vector(index, vectors, ids):
-    """The share that is among its own K hits, or tied with the last of them."""
+    """The share that is among its own K hits, or tied there with an item of the same code."""
     codes = index.codes()  # the ids are the items' numbers
     listed = codes[index.search(vectors, K).ids.astype(int)]
     return float((listed == codes[ids.astype(int), None]).all(axis=2).any(axis=1).mean())
@@ -62,9 +65,8 @@ def least_found(index, items, queries):
     rows = np.random.default_rng(0).choice(len(items), OWN_ITEMS, replace=False)
     shares, new = [found_by_own_vector(index, items[rows], rows)], queries[:OWN_ITEMS]
     for vectors in (new, 0.3 * new, 3 * new, new + items.std(axis=0), new + 10 * items.std(axis=0)):
-        ids = index.add(vectors)
-        shares.append(found_by_own_vector(index, vectors, ids))
-    return shares
+        shares.append(found_by_own_vector(index, vectors, index.add(vectors)))
+    return min(shares)
 
 
 def measure(family, items, queries):
@@ -76,7 +78,45 @@ def measure(family, items, queries):
             "coding": info["coding"],
             "recall": recall(index.search(queries, K).ids.astype(int), exact(queries, items, family.metric)),
             "reported": model.info()["recall"],
-            "bytes": info["total_bytes"],
             # Under the dot metric a vector is not its own best match.
             "found": None if family.metric == "dot" else least_found(index, items, queries),
         }
+
+
+def run(bench):
+    rows, misses = [], []
+    for number, family in enumerate(FAMILIES):
+        items, queries = family.split()
+        theirs = remembered(
+            bench.folder("peers") / f"pq-{family}.json", partial(pq_recall, family, items, queries)
+        )
+        ours = remembered(bench.ours / f"family-{number}.json", partial(measure, family, items, queries))
+        ratio, found = ours["recall"] / theirs, ours["found"]
+        recalls = (f"{value:.3f}" for value in (ours["reported"], ours["recall"], theirs))
+        rows.append(
+            [
+                *str(family).rsplit(", ", 3),
+                ours["coding"],
+                *recalls,
+                f"{ratio:.2f}",
+                f"{found:.3f}" if found else "",
+            ]
+        )
+        is_misreported = abs(ours["recall"] - ours["reported"]) > MOST_MISREPORTED
+        if ratio < LEAST_RATIO or is_misreported or (found is not None and found < LEAST_FOUND):
+            misses.append(str(family))
+    header = [
+        "Family",
+        "Rows x dimensions",
+        "Metric",
+        "Code",
+        "Coding",
+        "Reported",
+        "Recall",
+        "PQ",
+        "Ratio",
+        "Found",
+    ]
+    bench.table("robustness", header, rows)
+    if misses:
+        raise SystemExit(f"below the bar: {'; '.join(misses)}")

@@ -29,6 +29,7 @@ MAX_ITEMS = 1_000_000_000
 MAX_PARTITIONS = 1 << 20
 MAX_STEPS = 64
 MAX_SHORTLIST = 1000
+LARGEST_SQUARE = 1e36  # of a vector's length: it leaves float32 room for the sums that follow
 MAX_TEXT = 65_535  # bytes of one id, group or payload
 
 METRICS = ("euclidean", "cosine", "dot")

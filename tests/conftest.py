@@ -6,6 +6,7 @@ from numpy._core._multiarray_umath import __cpu_dispatch__
 
 import edgehash
 from edgehash import host
+from edgehash.hashing import choice
 
 
 def pytest_addoption(parser):
@@ -40,6 +41,15 @@ def clustered(rows, dimensions=24, seed=0):
     )
 
 
+def train_as(kind, vectors, **options):
+    """A "hamming", "weighted" or "product" model, whichever validation would prefer."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(choice, "signs_suffice", lambda signs, product: kind != "product")
+        patch.setattr(choice, "HOPELESS", 0)
+        patch.setattr(choice, "RESTORED", (0.5,))
+        return edgehash.train(vectors, scoring="hamming" if kind == "hamming" else "weighted", **options)
+
+
 @pytest.fixture(scope="session")
 def items():
     array = clustered(2000)
@@ -54,19 +64,19 @@ def queries():
 
 @pytest.fixture(scope="session")
 def trained(items):
-    """`trained(scoring, metric, bits)` is a model of `items`, made once."""
+    """`trained(scoring, metric, bits)` is a model of `items`, made once. "weighted" stands for signs."""
     models = {}
 
     def model(scoring="weighted", metric="euclidean", bits=64):
         key = scoring, metric, bits
         if key not in models:
-            models[key] = edgehash.train(items, scoring=scoring, metric=metric, bits=bits, effort=0.2)
+            models[key] = train_as(scoring, items, metric=metric, bits=bits, effort=0.2)
         return models[key]
 
     return model
 
 
-@pytest.fixture(params=["hamming", "weighted"])
+@pytest.fixture(params=["hamming", "weighted", "product"])
 def model(request, trained):
     return trained(request.param)
 

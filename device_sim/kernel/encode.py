@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from device_sim.abi import Status
-from device_sim.format import DOT, FLOAT_LANES, MATRIX, NORMALIZE, Section
+from device_sim.format import DOT, FLOAT_LANES, LARGEST_SQUARE, MATRIX, NORMALIZE, Section
 from device_sim.kernel.handle import (
     compact_bytes,
     index_at,
@@ -33,8 +33,6 @@ from device_sim.kernel.memory import (
 from device_sim.kernel.outliers import is_outlier
 from device_sim.kernel.quantise import quantise, scratch_floats
 from device_sim.kernel.simd import bitmask, filled, lane_sum, load, store, to_floats
-
-LARGEST_SQUARE = 1e36  # leaves float32 room for the sums that follow
 
 
 @function

@@ -111,7 +111,7 @@ def write_checksums(file: Address, source: Address) -> None:
 @function
 def seal(file: Address, size: int) -> int:
     """Write the checksums of a file that is otherwise complete."""
-    if size < HEADER_BYTES or header_at(file).version != VERSION or not _sections_fit(header_at(file), size):
+    if size < HEADER_BYTES or header_at(file).version < VERSION or not _sections_fit(header_at(file), size):
         return Status.DAMAGED.value
     write_checksums(file, 0)
     return 0

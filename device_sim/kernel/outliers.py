@@ -49,7 +49,7 @@ from device_sim.kernel.simd import (
 
 LENGTH_BITS = 24  # the first of a float32's, less its sign
 CAUTION = 3.0  # angles are widened by this over the root of the signs, or noise would make outliers hits
-SCRAMBLERS = tuple(np.uint32([0x9E3779B1, 0x85EBCA77, 0x2C1B3C6D, 0x297A2D39]).view(np.int32))
+SCRAMBLERS = 0x1E3779B1, 0x05EBCA77, 0x2C1B3C6D, 0x297A2D39
 
 # A query's sketch is this, then its code, then the size of each projection.
 SKETCH = np.dtype([("is_ready", "<i8"), *fields("<f4", "length total")])

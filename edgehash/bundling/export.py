@@ -148,7 +148,9 @@ def write_items(
         blueprint = replace(blueprint, encoder=replace(encoder, calibration=DistanceCalibration()))
 
     def calibrate(index: Snapshot) -> dict[str, float]:
-        fields = {"probes": corpus.probes_needed(index, columns[0])} if index.info.partitions else {}
+        fields: dict[str, float] = {}
+        if index.info.partitions:
+            fields["probes"] = corpus.probes_needed(index, columns[0])
         if index.info.suited < RETRAIN_SUITED:
             progress.note(unsuited_text(index.info.suited, len(rows)))
         if encoder and recalibrates:

@@ -47,7 +47,7 @@ def balanced_subspaces(variances: Floats, parts: int) -> list[Subspace]:
     alone = [
         Subspace(np.array([feature]), stages[feature]) for feature in np.argsort(-rates) if stages[feature]
     ]
-    rest, runs = np.flatnonzero(stages == 0), []
+    rest, runs = np.flatnonzero(stages == 0), list[Subspace]()
     for left in range(free if len(rest) else 0, 0, -1):
         totals = np.cumsum(rates[rest] + 1e-3)
         length = np.clip(np.abs(totals - totals[-1] / left).argmin() + 1, 1, len(rest) - left + 1)
@@ -59,7 +59,7 @@ def _rates(variances: Floats, bits: int) -> Doubles:
     """Reverse water-filling: the bits for each feature that leave all the same error."""
     scales = np.log2(np.maximum(variances.astype(np.float64), 1e-300)) / 2
     level = brentq(
-        lambda level: np.maximum(scales - level, 0).sum() - bits, scales.min() - bits, scales.max()
+        lambda level: np.maximum(scales - level, 0).sum() - bits, scales.min() - bits - 1, scales.max()
     )
     return np.maximum(scales - level, 0)
 
@@ -83,7 +83,7 @@ class Recipe(NamedTuple):
 
         Only this `share` of the centroids is used.
         """
-        draws = rng.random((len(self.subspaces), CENTROIDS))
+        draws, shuffles = rng.random((2, len(self.subspaces), CENTROIDS))
 
         def fit_part(part: int) -> tuple[Doubles, Doubles, list[Doubles]]:
             features, stages = self.subspaces[part]
@@ -97,7 +97,8 @@ class Recipe(NamedTuple):
                 lost = _means(cells, (errors**2).sum(axis=1, keepdims=True), len(centroids))[0][:, 0]
             else:
                 lost = 1 / len(self.subspaces) - ((centroids - origin[features]) ** 2).sum(axis=1)
-            slots = np.arange(CENTROIDS) % len(centroids)
+            # Shuffled, or the parts of a row that has centroids to itself could be read off together.
+            slots = np.resize(shuffles[part, : len(centroids)].argsort(), CENTROIDS)
             return (
                 centroids[slots].T,
                 self.restored * lost[slots],
@@ -181,7 +182,8 @@ def _seeds(points: Doubles, draws: Doubles, spreads: bool) -> Doubles:
         totals = np.cumsum(nearest)
         if totals[-1] == 0:
             break
-        chosen.append(np.searchsorted(totals, (1 - draw) * totals[-1]) if spreads else np.argmax(nearest > 0))
+        seeded = np.searchsorted(totals, (1 - draw) * totals[-1]) if spreads else np.argmax(nearest > 0)
+        chosen.append(int(seeded))
     return points[np.array(chosen)]
 
 

@@ -1,22 +1,15 @@
 """Training for retrieval: the `neighbors` objective, weighted codes on top of it, and the choice."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from device_sim.encoder import Encoder, Floats
-from edgehash.data.vectors import take
-from edgehash.exact import Rows
-from edgehash.hashing import distances
-from edgehash.hashing.features import linear_encoder, take_features
+from device_sim.encoder import Encoder
+from edgehash.hashing.choice import Chooser, Trained
 from edgehash.hashing.neighbors import train_neighbors
-from edgehash.hashing.product import Recipe, balanced_subspaces, even_subspaces, unrefined_errors
 from edgehash.hashing.sample import Sample
-from edgehash.hashing.validation import Outcome, Validation, signs_suffice
+from edgehash.hashing.validation import Validation
 from edgehash.hashing.weighted.train import MIN_BITS as MIN_WEIGHTED_BITS
 from edgehash.hashing.weighted.train import train_weighted
 from edgehash.hashing.workers import Pool
@@ -25,20 +18,6 @@ from edgehash.progress import note, task
 START_EFFORT = 0.05  # weighted training only starts from the classifiers, so they need not converge
 CLEAR_LEAD = 1.3  # over that start; full Hamming training does not gain so much, so it need not be tried
 EXACT_WORK, FEWEST_QUERIES = 2**35, 500  # products that the true neighbours may take
-
-PILOT_ROWS, PILOT_ROUNDS, ROUNDS = 4096, 5, 15
-HOPELESS = 0.97  # of the signs' recall in the pilot, which flatters product codes
-MOST_ROWS, MOST_VALUES = 65_536, 2**26  # that k-means sees
-FEW_ROWS = 10_000  # up to here, centroids fit their own rows much better than others
-FOLDED_ROWS, FOLD_QUERIES = 2000, 200  # fewer rows hold out too few queries, so several folds are taken
-RESTORED = (0.5, 0.85, 1.0)
-ERROR_QUANTILE, ERROR_MARGIN = 0.999, 1.5
-
-
-class Trained(NamedTuple):
-    encoder: Encoder
-    recall: float  # of the validation queries, in an index of the whole sample
-    history: list[dict[str, Any]]
 
 
 def train_retrieval(
@@ -63,7 +42,7 @@ def train_retrieval(
             record["recall"] for record in history if record["stage"] == "neighbors"
         )
         with task("Validating"):
-            weighted = _Chooser(sample, validation, signs, history, rng, pool).best()
+            weighted = Chooser(sample, validation, signs, history, rng, pool).best()
         if scoring == "weighted" or weighted.recall >= clear_lead:
             return weighted
 
@@ -89,123 +68,3 @@ def train_signs(
     start, rounds = train_neighbors(sample, bits, rng, pool, effort=effort * START_EFFORT)
     signs, steps = train_weighted(sample, start, rng, pool, effort, regions=regions)
     return signs, rounds + steps
-
-
-class _Chooser:
-    """Between the trained signs and product codes."""
-
-    def __init__(
-        self,
-        sample: Sample,
-        validation: Validation,
-        signs: Encoder,
-        history: list[dict[str, Any]],
-        rng: Generator,
-        pool: Pool,
-    ) -> None:
-        self.sample, self.whole, self.history, self.rng, self.pool = sample, validation, history, rng, pool
-        self.signs = _calibrated(signs, validation.among(self._unseen_rows()))
-
-    def best(self) -> Trained:
-        of_signs = self._recorded("signs", self.whole.outcome(self.signs))
-        signs, rows, product = Trained(self.signs, of_signs.recall, self.history), self.sample.item_rows, None
-        if len(rows) < FOLDED_ROWS:
-            recipe, outcome = self._best_recipe(self._cross_validated)
-        else:
-            pilot = self.whole.among(rows[:PILOT_ROWS])
-            recipe, outcome = self._best_recipe(
-                lambda tried: pilot.outcome(self._fitted(tried, pilot.rows, PILOT_ROUNDS))
-            )
-            if outcome.recall < HOPELESS * pilot.outcome(self.signs).recall:
-                return signs
-            outcome = self.whole.outcome(product := self._fitted(recipe, rows, ROUNDS))
-        if signs_suffice(of_signs, self._recorded("product", outcome)):
-            return signs
-        if product is None or len(rows) <= FEW_ROWS:
-            product = self._fitted(recipe, self.whole.rows, ROUNDS)
-        return Trained(self._for_unseen_items(product, recipe), outcome.recall, self.history)
-
-    def _unseen_rows(self) -> Rows:
-        """The held-out rows or, if the queries are the user's, any."""
-        held_out = self.sample.held_out_rows
-        return held_out if len(held_out) >= distances.FEWEST_QUERIES else self.whole.rows[:PILOT_ROWS]
-
-    def _recorded(self, step: str, outcome: Outcome) -> Outcome:
-        figures = {"step": step, "rows": len(self.whole.rows), "recall": outcome.recall}
-        self.history.append({"stage": "weighted", "round": self.history[-1]["round"] + 1, **figures})
-        return outcome
-
-    def _centred(self, rows: Rows) -> Floats:
-        rows = rows[: min(MOST_ROWS, MOST_VALUES // len(self.sample.centre))]
-        features = take_features(self.sample.vectors, np.sort(rows), self.sample.metric)
-        return features[rows.argsort().argsort()] - self.sample.centre
-
-    def _fitted(self, recipe: Recipe, rows: Rows, rounds: int, share: float = 1.0) -> Encoder:
-        origin = -self.sample.centre if self.sample.metric == "cosine" else None
-        quantiser = recipe.fit(
-            self._centred(rows), origin, self.signs.bits, rounds, share, self.rng, self.pool
-        )
-        nothing = np.empty((len(self.sample.centre), 0), np.float32)
-        return replace(
-            linear_encoder(self.sample.metric, self.sample.centre, nothing, nothing[0]), quantiser=quantiser
-        )
-
-    def _best_recipe(self, judge: Callable[[Recipe], Outcome]) -> tuple[Recipe, Outcome]:
-        """From plain product quantisation, one change at a time."""
-        variances = self._centred(self.whole.rows[:PILOT_ROWS]).var(axis=0, dtype=np.float64)
-        parts = self.signs.bits // 8
-        changes: list[dict[str, Any]] = [
-            {"restored": share} for share in RESTORED if self.sample.metric != "dot"
-        ]
-        changes += [{"subspaces": balanced_subspaces(variances, parts)}, {"spreads_seeds": True}]
-        best = Recipe(even_subspaces(len(variances), parts))
-        best_outcome = judge(best)
-        for change in changes:
-            outcome = judge(recipe := best._replace(**change))
-            if outcome.recall > best_outcome.recall:
-                best, best_outcome = recipe, outcome
-        return best, best_outcome
-
-    @cached_property
-    def _folds(self) -> list[Validation]:
-        every, size = self.whole.rows, len(self.sample.held_out_rows)
-        folds = [self.whole.among(self.sample.item_rows)]
-        if size == len(self.whole.queries):  # or else they are the user's
-            for start in range(0, min(FOLD_QUERIES, len(every)) - size, size):
-                asked, others = np.split(np.roll(every, -start), [size])
-                folds.append(
-                    replace(self.whole, rows=others, queries=take(self.sample.vectors, asked), own_rows=asked)
-                )
-        return folds
-
-    def _cross_validated(self, recipe: Recipe) -> Outcome:
-        """For centroids that will see all the rows. Each fold has as many rows to a centroid as those."""
-        share = len(self.sample.item_rows) / len(self.whole.rows)
-        outcomes = [
-            fold.outcome(self._fitted(recipe, fold.rows, PILOT_ROUNDS, share)) for fold in self._folds
-        ]
-        return Outcome(*np.mean(outcomes, axis=0).tolist())
-
-    def _for_unseen_items(self, encoder: Encoder, recipe: Recipe) -> Encoder:
-        """What new items will be like is learned from centroids that are fitted to other rows than those."""
-        seen, unseen = np.array_split(self.whole.rows[: 2 * FEW_ROWS], 2)
-        twin, others = self._fitted(recipe, seen, PILOT_ROUNDS), self.whole.among(unseen)
-        assert twin.product and encoder.product
-        familiar, new = (
-            unrefined_errors(one, self._centred(unseen)) for one in (encoder.product, twin.product)
-        )
-        max_error = ERROR_MARGIN * float(np.quantile(new, ERROR_QUANTILE)) + 1e-9 * self.sample.scale**2
-        familiar_error = float(np.median(familiar) + np.median(new)) / 2
-        keeps_signs = len(seen) < FEW_ROWS and signs_suffice(others.outcome(self.signs), others.outcome(twin))
-        return replace(
-            encoder,
-            quantiser=replace(encoder.product, max_error=max_error, familiar_error=familiar_error),
-            calibration=_calibrated(twin, others).calibration,
-            for_other_items=self.signs if keeps_signs else None,
-        )
-
-
-def _calibrated(encoder: Encoder, unseen: Validation) -> Encoder:
-    index, asked = unseen.index(encoder), np.sort(unseen.rows[: distances.QUERIES])
-    calibration = distances.fit_calibration(index, encoder, unseen.vectors, None, asked, unseen.threads)
-    return replace(encoder, calibration=calibration)

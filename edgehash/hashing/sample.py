@@ -10,6 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.errors import InputError
+from device_sim.format import LARGEST_SQUARE
 from edgehash.data.vectors import Vectors, batch_rows, take
 from edgehash.flow.graph import Indices
 from edgehash.hashing.features import linear_encoder, take_features
@@ -77,7 +78,7 @@ def draw_sample(
 ) -> Sample:
     """Read at most MAX_ROWS rows, a batch at a time. A repeated row is kept once, so it cannot leak."""
     drawn = rng.choice(len(vectors), min(len(vectors), MAX_ROWS + MAX_QUERIES), replace=False)
-    chosen = _usable(vectors, drawn, metric)
+    chosen, too_large = _usable(vectors, drawn, metric)
     if len(chosen) < MIN_ROWS:
         raise InputError(
             f"training needs at least {MIN_ROWS} distinct vectors, "
@@ -102,7 +103,7 @@ def draw_sample(
     given, wanted = rows[:0], chosen[:0]
     if queries is not None:
         wanted = rng.choice(len(queries), min(len(queries), MAX_ROWS), replace=False)
-        wanted = _usable(queries, wanted, metric)
+        wanted, _ = _usable(queries, wanted, metric)
         given, _ = project(queries, wanted)
     held_out, training_queries = np.split(given, [min(len(given) // 2, MAX_QUERIES)])
     # Rows stand in for the queries, or make up for too few of them.
@@ -131,16 +132,19 @@ def draw_sample(
         truth,
         training_queries,
         vectors,
-        drawn[~np.isin(drawn, chosen[:spared])],
+        drawn[~np.isin(drawn, np.r_[chosen[:spared], too_large])],
         chosen[:spared],
         query_vectors,
     )
 
 
-def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
-    """`rows` in the same order, without repeats, and without the few so wild that they would own the axes."""
+def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> tuple[np.ndarray, np.ndarray]:
+    """`rows` in the same order, without repeats, and without the few so wild that they would own the axes.
+
+    Also those of the wild ones that the kernel would refuse.
+    """
     if len(rows) == 0:
-        return rows
+        return rows, rows
     middle = np.quantile(take_features(vectors, np.sort(rows[:101]), metric), 0.5, axis=0, method="lower")
     ascending = np.sort(rows)
     seen: dict[bytes, tuple[int, float]] = {}
@@ -152,13 +156,14 @@ def _usable(vectors: Vectors, rows: np.ndarray, metric: Metric) -> np.ndarray:
 
     distinct, squares = map(np.array, zip(*seen.values(), strict=True))
     is_wild = squares > WILD**2 * np.quantile(squares, 0.99, method="lower")
+    too_large = distinct[is_wild & (squares > LARGEST_SQUARE)]
     if len(distinct) > MIN_ROWS and is_wild.any():
         note(
             f"left {is_wild.sum():,} outlier(s) out of the training sample: row {distinct[is_wild][0]} "
             f"lies over {WILD} times as far out as nearly all others"
         )
         distinct = distinct[~is_wild]
-    return rows[np.isin(rows, distinct)]
+    return rows[np.isin(rows, distinct)], too_large
 
 
 def _principal_axes(features: Floats, rng: Generator, pool: Executor) -> tuple[Floats, Floats, float]:

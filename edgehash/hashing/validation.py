@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from device_sim import abi
 from device_sim.encoder import Encoder, Floats, Metric
 from device_sim.searcher import Options, Search, Searcher
 from device_sim.snapshot import Snapshot
+from device_sim.values import pack_bits
 from edgehash import host
 from edgehash.data.vectors import Vectors, batch_rows, take
 from edgehash.exact import Rows
@@ -52,19 +54,24 @@ class Validation:
     def index(self, encoder: Encoder) -> Snapshot:
         runtime, size = host.runtime(), batch_rows(self.vectors.shape[1])
         batches = (take(self.vectors, self.ascending[span]) for span in spans(len(self.rows), size))
-        items = Items(len(self.rows), abi.VECTORS, batches, (self.ascending.astype(np.uint64), None, None))
-        empty = empty_index(runtime, Blueprint(encoder.bits, encoder))
+        rows = (_as_given(encoder, batch) for batch in batches)
+        items = Items(len(self.rows), _kind(encoder), rows, (self.ascending.astype(np.uint64), None, None))
+        empty = empty_index(runtime, Blueprint(encoder.bits, encoder if encoder.quantiser else None))
         return Snapshot(runtime, fill_index(runtime, empty, items, threads=self.threads))
 
     def outcome(self, encoder: Encoder) -> Outcome:
-        index, k = self.index(encoder), self._truth.nearest.shape[1]
-        search = Search(index, abi.VECTORS, self.queries, Options(k + 1))
+        k = self._truth.nearest.shape[1]
+        search = Search(self.index(encoder), _kind(encoder), _as_given(encoder, self.queries), Options(k + 1))
         hits = Searcher().batch(search, self.threads).ids.astype(np.int64)
         listed = (rows[rows != own][:k] for rows, own in zip(hits, self.own_rows, strict=True))
         recalls = np.array([self._truth.holds(query, rows).mean() for query, rows in enumerate(listed)])
         return Outcome(float(recalls.mean()), float(recalls.std() / len(recalls) ** 0.5))
 
 
-def signs_suffice(signs: Outcome, product: Outcome) -> bool:
-    """Signs are scanned several times as fast, so they may trail a little, if that is known for sure."""
-    return signs.recall - 1.5 * signs.error >= 0.98 * product.recall
+def _kind(encoder: Encoder) -> int:
+    return abi.VECTORS if encoder.quantiser else abi.CODES
+
+
+def _as_given(encoder: Encoder, vectors: Floats) -> NDArray[Any]:
+    """A Hamming code is only the signs of the projections, which numpy computes for vectors of any size."""
+    return vectors if encoder.quantiser else pack_bits(encoder.project(vectors) > 0)

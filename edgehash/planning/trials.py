@@ -24,7 +24,8 @@ from edgehash.data import Table, Vectors, take
 from edgehash.data.vectors import batch_rows, spool
 from edgehash.evaluation.rankings import Ranker
 from edgehash.exact import Rows
-from edgehash.hashing.retrieval import Trained, train_retrieval
+from edgehash.hashing.choice import Trained
+from edgehash.hashing.retrieval import train_retrieval
 from edgehash.hashing.sample import draw_sample
 from edgehash.hashing.weighted.train import region_count
 from edgehash.hashing.workers import Pool
@@ -134,7 +135,7 @@ class Trials:
         return replace(option, regions=regions, is_trained=True)
 
     def least_bytes(self, bits: int) -> int:
-        """The codes, the columns, and in float32 the centroids, or the weights of both index and ONNX model."""
+        """The codes, the columns, and the float32 centroids, or weights of index and ONNX model."""
         model = 4 * self.vectors.shape[1] * min(CENTROIDS, 2 * (bits - 8))
         return self.items * bits // 8 + self.column_bytes + model
 

@@ -192,6 +192,7 @@ def compile_kernel(target: Target) -> tuple[bytes, str]:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
     llvm.set_option("edgehash", "-unroll-runtime=false")  # as would unrolling loops of unknown length
+    llvm.set_option("edgehash", "-inline-threshold=0")  # and inlining more than the kernel asks for
     passes = llvm.create_pass_builder(processor, tuning)
     passes.getModulePassManager().run(module, passes)
     _refuse_exceptions(module, places)

@@ -48,7 +48,9 @@ def test_codes_find_more_neighbours_than_faiss_itq_under_each_metric(metric):
 def test_training_improves_on_itq_and_records_each_round():
     hasher = hamming().fit(DIGITS)
     start, *rounds = json.loads(json.dumps(hasher.history_))
-    assert hasher.recall_ == max(record["recall"] for record in rounds) > start["recall"] + 0.02
+    best = max(record["recall"] for record in rounds)
+    assert best > start["recall"] + 0.02
+    assert hasher.recall_ == pytest.approx(best, abs=0.03)  # which also has the held-out rows as items
     assert all(record["labelled"] > 0.9 and 0.3 < record["balance"] <= 0.5 for record in rounds)
 
 

@@ -160,7 +160,7 @@ def test_no_flipped_byte_in_an_index_goes_unnoticed(tmp_path):
         ("bits", 0, "damaged"),
         ("count", 10**6, "damaged"),
         ("dimensions", 2500, "damaged"),
-        ("version", 2, "newer"),
+        ("version", 3, "newer"),
     ],
 )
 def test_a_wrong_field_is_refused_even_with_right_checksums(bundle, field, value, cause):

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 import edgehash
 from edgehash import Index
 from edgehash.bundling import partitions
+from tests.conftest import train_as
 
 EXPORTED = 5000
 
@@ -17,11 +18,19 @@ def islands():
     return np.split(points.astype(np.float32), [6000])
 
 
-@pytest.fixture(scope="module", params=[("euclidean", False), ("cosine", False), ("euclidean", True)])
+@pytest.fixture(
+    scope="module",
+    params=[
+        ("weighted", "euclidean", False),
+        ("weighted", "cosine", False),
+        ("weighted", "euclidean", True),
+        ("product", "euclidean", False),
+    ],
+)
 def pair(request, islands, tmp_path_factory):
     """The same items coded directly, and as residuals with a sixth of them in the journal."""
-    (metric, rerank), items, folder = request.param, islands[0], tmp_path_factory.mktemp("residuals")
-    model = edgehash.train(items, bits=32, metric=metric, scoring="weighted", effort=0.2)
+    (kind, metric, rerank), items, folder = request.param, islands[0], tmp_path_factory.mktemp("residuals")
+    model = train_as(kind, items, bits=32, metric=metric, effort=0.2)
     direct = Index(edgehash.export(model, items, folder / "direct"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(partitions, "FEWEST_FOR_RESIDUALS", 0)

@@ -45,9 +45,12 @@ def _hyperplanes(items, bits, steps=()):
 
 
 @pytest.fixture(scope="session")
-def bundles(trained, items, tmp_path_factory):
+def bundles(trained, items, queries, tmp_path_factory):
     """Between them: each scan loop, kind of encoder step and section. Each has changes/ beside it."""
-    base, count, width = items[:1500], 1500, items.shape[1]
+    base, count, width = items[:1500].copy(), 1500, items.shape[1]
+    base[::50] = 8 - 3 * base[::50]  # outliers
+    base[1:60:2] = queries[0] + 0.001 * items[:30]  # a crowd, and in it the copy of a query
+    base[59] = queries[0]
     texts = {
         "ids": [f"doc-{row * 7919 % count}-ü" for row in range(count)],
         "groups": [f"group {row // 4}" for row in range(count)],
@@ -63,6 +66,9 @@ def bundles(trained, items, tmp_path_factory):
             {"partitions": 16, "rerank": True, **texts},
         ),
         "weighted-residuals": (trained("weighted"), {"partitions": 32}),
+        "product": (trained("product", "cosine"), {"partitions": 16, "rerank": True}),
+        "product-refined": (trained("product", "euclidean", 256), {}),
+        "product-dot": (trained("product", "dot"), {}),
         "hamming": (trained("hamming"), {"partitions": 16, **sparse}),
         "hamming-128": (_hyperplanes(items, 128, steps), {"rerank": True}),
         "hamming-256": (_hyperplanes(items, 256), texts),
@@ -79,7 +85,9 @@ def bundles(trained, items, tmp_path_factory):
         assert index.info()["residuals"] == (name == "weighted-residuals")
         ids = index.ids()
         new = [f"note {row}" for row in range(100)] if ids.dtype == object else None
-        index.add(items[1500:1600], new, groups=[f"group {row}" for row in range(100)])
+        index.add(
+            np.vstack([items[1500:1590], -items[:10]]), new, groups=[f"group {row}" for row in range(100)]
+        )
         index.remove(ids[100:400:7])
         index.add(items[1600:1610], ids[500:510], payloads=["replaced"] * 10, replace=True)
     return folders
