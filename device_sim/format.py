@@ -51,25 +51,26 @@ class Section(IntEnum):
     RESIDUAL_WEIGHTS = 9
     SUBSPACES = 10
     # The items.
-    CODES = 11
-    PARTITION_STARTS = 12
-    RANK_LOW = 13
-    RANK_HIGH = 14
-    RANK_SAMPLES = 15
-    ID_STARTS = 16
-    ID_VALUES = 17
-    ID_TEXT = 18
-    GROUP_STARTS = 19
-    GROUP_VALUES = 20
-    GROUP_TEXT = 21
-    PAYLOAD_STARTS = 22
-    PAYLOAD_VALUES = 23
-    PAYLOAD_TEXT = 24
-    VECTORS = 25
-    CHECKSUMS = 26
+    OUTLIER_BLOCKS = 11
+    CODES = 12
+    PARTITION_STARTS = 13
+    RANK_LOW = 14
+    RANK_HIGH = 15
+    RANK_SAMPLES = 16
+    ID_STARTS = 17
+    ID_VALUES = 18
+    ID_TEXT = 19
+    GROUP_STARTS = 20
+    GROUP_VALUES = 21
+    GROUP_TEXT = 22
+    PAYLOAD_STARTS = 23
+    PAYLOAD_VALUES = 24
+    PAYLOAD_TEXT = 25
+    VECTORS = 26
+    CHECKSUMS = 27
 
 
-SECTIONS = len(Section)
+SECTIONS, MODEL_SECTIONS = len(Section), Section.OUTLIER_BLOCKS.value
 
 
 def words_for(bits: int) -> int:

@@ -38,7 +38,7 @@ from device_sim.kernel.memory import (
 )
 from device_sim.kernel.outliers import decode_outlier, is_outlier, sketch_at
 from device_sim.kernel.product import add_decoded, fill_product_tables
-from device_sim.kernel.query import weigh
+from device_sim.kernel.query import update_limit, weigh
 from device_sim.kernel.slots import partition_of, slot_of, vector_in, word_in
 
 
@@ -99,6 +99,7 @@ def aim_within(index: Struct, query: Struct, partition: int, scratch: Address) -
     residual = take_residual(index, query, partition)
     _aim_signs(index_at(index.coder), query, residual, 0, scratch)
     query.offset += dot(residual, residual, padded(index.features))
+    update_limit(query)
 
 
 @function

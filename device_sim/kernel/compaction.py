@@ -13,6 +13,7 @@ from device_sim.format import (
     CHECKSUM_BLOCK,
     ENTRY_BYTES,
     HEADER_BYTES,
+    MODEL_SECTIONS,
     OUTLIER_MARK,
     SECTIONS,
     VERSION,
@@ -149,9 +150,11 @@ def _lay_out(index: Struct, plan: Struct, header: Struct) -> None:
     header.added = index.added if count else 0
     if count == 0:
         header.added_length = header.added_share = header.export_drift = 0
-    for which in range(Section.CODES.value, SECTIONS):
+    for which in range(MODEL_SECTIONS, SECTIONS):
         shape(section(header, which), 0, 0)
     shape(section(header, Section.CODES), round_up(count, BLOCK) * index.words, 64)
+    if index.codes_outliers and unsuited_count(index):
+        shape(section(header, Section.OUTLIER_BLOCKS), words_for(count), 1)
     shape(section(header, Section.VECTORS), count * index.vector_bytes, 8)
     for which in range(PAYLOADS + 1):
         shape_column(header, which, column_at(plan.columns + which * COLUMN_BYTES))
@@ -221,10 +224,13 @@ def _append_item(index: Struct, plan: Struct, header: Struct, partition: int, ra
         return
     count_resident(index, index.encoded_bytes)
     codes = address_of(header) + section(header, Section.CODES).offset
-    for word in range(index.words):
-        write_word(index, codes, slot, word, word_in(index, source, word))
-    if index.codes_outliers and unsuited_count(index):
-        header.unsuited += shift_down(word_in(index, source, index.words - 1), 56) == OUTLIER_MARK
+    word = 0
+    for position in range(index.words):
+        word = word_in(index, source, position)
+        write_word(index, codes, slot, position, word)
+    if index.codes_outliers and shift_down(word, 56) == OUTLIER_MARK:
+        header.unsuited += 1
+        put(header, section(header, Section.OUTLIER_BLOCKS), slot >> 6, 1)
     if index.shortlist:
         vectors = address_of(header) + section(header, Section.VECTORS).offset
         copy(vectors + slot * index.vector_bytes, vector_in(index, source), index.vector_bytes)
@@ -266,7 +272,7 @@ def compact(handle: Address, workspace: Address, out: Address, size: int) -> int
         count_resident(index, CHECKSUM_BLOCK)
         clear(out + at, min(size - at, CHECKSUM_BLOCK))
     copy(out, plan.header, HEADER_BYTES)
-    for which in range(Section.CODES.value):
+    for which in range(MODEL_SECTIONS):
         copy(
             out + section(header, which).offset,
             verified_section(index, which),

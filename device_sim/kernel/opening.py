@@ -219,6 +219,10 @@ def _items_fit(index: Struct) -> bool:
             return False
     return (
         _holds(index, Section.CODES, round_up(index.count, BLOCK) * index.words, 64)
+        and (
+            not (index.codes_outliers and index.unsuited)
+            or _holds(index, Section.OUTLIER_BLOCKS, words_for(index.count), 1)
+        )
         and _holds(index, Section.CENTRES, round_up(index.partitions, BLOCK) * index.words, 64)
         and _holds(index, Section.VECTORS, index.count * index.vector_bytes, 8)
         and _holds(index, Section.CURVE, index.bits + 1 if section(index, Section.CURVE).count else 0, 32)

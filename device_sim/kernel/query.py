@@ -77,7 +77,7 @@ QUERY = np.dtype(
         *fields("<i8", "multiplier table_scale level_factor"),
         *fields("<f8", "term offset scale gain zero ceiling"),
         *fields("<i8", "scratch copy_score near_count best"),
-        *fields("<i8", "keep found bound by_estimate by_id by_slot filter group_table"),
+        *fields("<i8", "keep found bound limit by_estimate by_id by_slot filter group_table"),
         *fields("<i8", "counts edge within"),
     ]
 )
@@ -219,7 +219,7 @@ def _with_margin(estimate: float) -> float:
     return estimate + abs(estimate) * 1e-6
 
 
-@function
+@inline
 def highest_score(query: Struct, estimate: float) -> int:
     above_offset = _with_margin(estimate) - query.offset
     if index_at(query.model).parts:
@@ -227,15 +227,16 @@ def highest_score(query: Struct, estimate: float) -> int:
     return whole(above_offset / query.scale + 1, NO_LIMIT - 1)
 
 
-@inline
-def score_limit(query: Struct) -> int:
-    """A score that nothing which can still be a hit exceeds."""
+@function
+def update_limit(query: Struct) -> None:
+    """Its `limit` is a score that nothing which can still be a hit, or a copy, exceeds."""
     merit = query.bound >> 32
     if not query.by_estimate:
-        return merit
-    if merit >= INFINITY:
-        return NO_LIMIT
-    return max(highest_score(query, estimate_of(query, merit)), query.copy_score + 1)
+        query.limit = merit
+    elif merit >= INFINITY:
+        query.limit = NO_LIMIT
+    else:
+        query.limit = max(highest_score(query, estimate_of(query, merit)), query.copy_score + 1)
 
 
 @function

@@ -8,7 +8,7 @@ from device_sim.kernel.blocks import block_offset, read_code
 from device_sim.kernel.columns import table_slot, value_of
 from device_sim.kernel.copies import encode_query, has_own_code
 from device_sim.kernel.distances import uncalibrated
-from device_sim.kernel.handle import index_at, is_dead, unsuited_count, whole_section
+from device_sim.kernel.handle import index_at, is_dead, whole_section
 from device_sim.kernel.heap import ITEM_BITS, heapify, precedes, sink, sort
 from device_sim.kernel.memory import (
     INFINITY,
@@ -25,13 +25,14 @@ from device_sim.kernel.memory import (
     lowest_bit,
     prefetch,
     round_up,
+    shift_down,
     sortable,
     structure,
     words,
 )
 from device_sim.kernel.outliers import is_outlier, outlier_distance, outliers_in
 from device_sim.kernel.product import screen_product
-from device_sim.kernel.query import CROWD, IN_ONE_PIECE, NO_LIMIT, merit_of, score_limit, score_of
+from device_sim.kernel.query import CROWD, IN_ONE_PIECE, NO_LIMIT, merit_of, score_of, update_limit
 from device_sim.kernel.screen import screen_hamming, screen_weighted
 from device_sim.kernel.slots import chained_code, item_in
 from device_sim.kernel.tally import tally
@@ -54,6 +55,7 @@ def allowed_slots(index: Struct, selection: Address, place: int) -> Address:
 def start_collecting(query: Struct, keys: Address, keep: int, limit: int) -> None:
     query.keys, query.keep, query.found, query.bound = keys, keep, 0, limit + 1 << 32
     query.by_id, query.best = 0, query.bound
+    update_limit(query)
 
 
 @inline
@@ -121,6 +123,7 @@ def _offer(index: Struct, query: Struct, slot: int, merit: int, place: int) -> N
     if place == CENTRES or not (index.dead and has_bit(index.dead, item_of(index, query, key))):
         query.by_id, query.best = by_id, min(query.best, merit << 32 | slot)
         _collect(index, query, key)
+        update_limit(query)
 
 
 @function
@@ -147,12 +150,13 @@ def _join_crowd(index: Struct, query: Struct, slot: int, merit: int) -> None:
     if query.near_count == CROWD:
         encode_query(index, query, query.scratch)
         query.copy_score = min(query.copy_score, most)
+        update_limit(query)
         for earlier in range(CROWD - 1):
             if has_own_code(index, query, near[earlier] & ITEM_BITS):
                 _promote(index, query, near[earlier] & ITEM_BITS, near[earlier] >> 32)
 
 
-@function
+@inline
 def _offer_scored(index: Struct, query: Struct, slot: int, score: int, place: int) -> None:
     merit = merit_of(query, score)
     if query.by_estimate and score <= query.copy_score:
@@ -188,8 +192,20 @@ def has_candidates(index: Struct, query: Struct, partition: int, start: int, sto
 
 
 @inline
-def _expects_outliers(index: Struct, query: Struct) -> bool:
-    return query.by_estimate != 0 and index.codes_outliers != 0 and unsuited_count(index) > 0
+def _expects_outliers(index: Struct, query: Struct, place: int) -> bool:
+    unsuited = index.journal_unsuited if place == JOURNAL else index.unsuited
+    return query.by_estimate != 0 and index.codes_outliers != 0 and unsuited > 0
+
+
+@inline
+def _next_with_outliers(index: Struct, place: int, block: int, end: int) -> int:
+    """The first block from this one that may have any, or at least `end`. The file has a bit for each."""
+    while place == FILE and block < end:
+        marks = shift_down(words(whole_section(index, Section.OUTLIER_BLOCKS))[block >> 6], block & 63)
+        if marks:
+            return block + lowest_bit(marks)
+        block = round_up(block + 1, 64)
+    return block
 
 
 @function
@@ -208,16 +224,15 @@ def _wanted(index: Struct, query: Struct, place: int, block: int, start: int, st
 
 
 @function
-def _scan_outliers(index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int) -> None:
-    for block in range(start >> 6, stop + BLOCK - 1 >> 6):
-        mask = outliers_in(index, codes, block)
-        if mask:
-            mask &= _wanted(index, query, place, block, start, stop)
-        while mask:
-            slot = BLOCK * block + lowest_bit(mask)
-            mask &= mask - 1
-            read_code(index, codes, slot, query.code)
-            _offer_outlier(index, query, place, slot, query.code)
+def _offer_outliers(
+    index: Struct, query: Struct, place: int, codes: Address, block: int, wanted: int
+) -> None:
+    mask = outliers_in(index, codes, block) & wanted
+    while mask:
+        slot = BLOCK * block + lowest_bit(mask)
+        mask &= mask - 1
+        read_code(index, codes, slot, query.code)
+        _offer_outlier(index, query, place, slot, query.code)
 
 
 @function
@@ -225,11 +240,11 @@ def scan(
     index: Struct, query: Struct, place: int, codes: Address, start: int, stop: int, nibbles: Address
 ) -> None:
     """Offer slots [start, stop) to a query. `nibbles`, unless 0, holds their blocks as `split` left them."""
-    model, expects_outliers = index_at(query.model), _expects_outliers(index, query)
+    model, expects_outliers = index_at(query.model), _expects_outliers(index, query, place)
     # Where slots come in order of id, a later one cannot win a tie.
     loses_ties = place == CENTRES or (place == FILE and index.partitions == 0)
     screened = nibbles - 2 * block_offset(index, start) if nibbles else codes
-    block, end, limit = start >> 6, stop + BLOCK - 1 >> 6, score_limit(query) - loses_ties
+    block, end, limit = start >> 6, stop + BLOCK - 1 >> 6, query.limit - loses_ties
     while block < end and limit >= 0:
         if _allowed(index, query, place, block) == 0:
             block += 1
@@ -251,10 +266,12 @@ def scan(
             score = score_of(model, query, codes, slot)
             if score <= limit:
                 _offer_scored(index, query, _first_slot(index, place) + slot, score, place)
-                limit = score_limit(query) - loses_ties
+                limit = query.limit - loses_ties
         block += 1
-    if expects_outliers:
-        _scan_outliers(index, query, place, codes, start, stop)
+    block = _next_with_outliers(index, place, start >> 6, end) if expects_outliers else end
+    while block < end:
+        _offer_outliers(index, query, place, codes, block, _wanted(index, query, place, block, start, stop))
+        block = _next_with_outliers(index, place, block + 1, end)
 
 
 @function
@@ -280,7 +297,7 @@ def prefetch_chains(index: Struct, nearest: Address, count: int) -> None:
 @function
 def scan_chain(index: Struct, query: Struct, partition: int) -> None:
     """Offer the journal's items of one partition."""
-    link, limit = as_int(ints(index.newest)[partition]) if index.journal_count else 0, score_limit(query)
+    link, limit = as_int(ints(index.newest)[partition]) if index.journal_count else 0, query.limit
     while link:
         slot, link = link - 1, as_int(ints(index.older)[link - 1])
         if not _allowed(index, query, JOURNAL, slot >> 6) >> (slot & 63) & 1:
@@ -291,7 +308,7 @@ def scan_chain(index: Struct, query: Struct, partition: int) -> None:
         score = score_of(index_at(query.model), query, chained_code(index, slot), IN_ONE_PIECE)
         if score <= limit:
             _offer_scored(index, query, index.count + slot, score, JOURNAL)
-            limit = score_limit(query)
+            limit = query.limit
 
 
 @function

@@ -36,6 +36,7 @@ from device_sim.kernel.query import (
     query_bytes,
     query_scratch_bytes,
     radius_merit,
+    update_limit,
 )
 from device_sim.kernel.results import finish_search
 from device_sim.kernel.scan import (
@@ -216,6 +217,7 @@ def step_search(handle: Address, asked: Address, workspace: Address, budget: int
         else:
             for row in range(request.count if state.phase == SCAN_FILE else 0):
                 end_tally(index, query_in(state, row))
+                update_limit(query_in(state, row))
             state.phase, state.row, state.cursor = state.phase + 1, 0, 0
             continue
         if 0 < budget < spent:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from device_sim.format import ENCODER_FILE, INDEX_FILE, Section
+from device_sim.format import ENCODER_FILE, INDEX_FILE, MODEL_SECTIONS, Section
 from device_sim.index import HEADROOM
 from device_sim.job import Job, Outcome
 from device_sim.profiles import Profile
@@ -90,7 +90,7 @@ def _storage(findings: Findings) -> Iterator[str]:
     for change, saving in savings.items():
         if saving >= excess:
             yield f"{change} would fit: it saves {size_text(saving)} of the {size_text(excess)} too many."
-    growing = sum(sizes[Section.CODES :])
+    growing = sum(sizes[MODEL_SECTIONS:])
     if growing > excess and not info["journal_bytes"]:
         fitting = int(info["items"] * (1 - excess / growing))
         yield f"About {fitting:,} of the {info['items']:,} items would fit."

@@ -1,4 +1,4 @@
-"""Default settings on data unlike embeddings: recall beside FAISS's PQ, the reported figure, and distances."""
+"""Default settings on data unlike embeddings: recall beside PQ, the reported figure, and distances."""
 
 import logging
 
@@ -146,7 +146,7 @@ def test_a_weaker_model_gets_its_share_of_a_merged_search(embeddings, index_of):
 
 
 def test_centroids_that_only_fit_their_own_rows_serve_only_those(index_of, tmp_path):
-    rows, queries = Family("", families.gaussian, 3300, 64, 8).split(100)
+    rows, _ = Family("", families.gaussian, 3300, 64, 8).split(100)
     edgehash.train(rows[:270], tmp_path / "model", bits=64, metric="cosine")
     codings = [index_of(tmp_path / "model", items).info()["coding"] for items in (rows[:270], rows, None)]
     assert codings == ["product", "signs", "signs"]
