@@ -74,6 +74,7 @@ class DistanceCalibration(NamedTuple):
     """The header's fields that kernel/distances.py reads. Zeros leave raw estimates as they are."""
 
     gain: float = 0.0
+    far_gain: float = 0.0
     usual_error: float = 0.0
     own: float = 0.0
     own_per_term: float = 0.0

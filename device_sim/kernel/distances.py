@@ -1,9 +1,9 @@
 """From a raw estimate, which is made for ranking, to the distance that a caller sees, and back.
 
-A code keeps only part of its item, so raw estimates are drawn toward those of typical neighbours. Each query
-undoes that with a rising function, which leaves the order as it is:
+A code keeps only part of its item, so raw estimates suit typical neighbours, and put a copy far from 0. Each
+query mends that with the lower of two rising lines, which leaves the order as it is:
 
-    squared distance, or minus the dot product  =  min(gain * (raw - zero), raw + ceiling)
+    squared distance, or minus the dot product  =  min(gain * (raw - zero), far_gain * raw + far_shift)
 """
 
 import math
@@ -11,20 +11,26 @@ import math
 import numpy as np
 
 from device_sim.format import COSINE, DOT
-from device_sim.kernel.memory import INFINITY, Struct, bits_float, function, inline
+from device_sim.kernel.memory import Struct, function, inline
 
 
 @function
 def calibrate(index: Struct, query: Struct, response: float) -> None:
     """`response` is the squared length of the projections or, for product codes, what a copy scores."""
-    query.gain, query.ceiling = np.float64(index.gain) if index.gain > 0 else 1.0, bits_float(INFINITY)
+    query.gain, query.far_gain, query.far_shift = (
+        np.float64(index.gain) if index.gain > 0 else 1.0,
+        1.0,
+        np.inf,
+    )
+    if index.far_gain > 0:
+        query.far_gain, query.far_shift = index.far_gain, 0.0
     if index.metric == DOT:
         query.zero = -query.term / query.gain
     elif index.usual_error > 0:
         # A query that is coded worse than the items are lies apart from them all, and their own error is
         # all that is missing from its raw estimates.
         query.gain *= max(response / index.usual_error, 1.0)
-        query.zero, query.ceiling = response, min(response, np.float64(index.usual_error))
+        query.zero, query.far_shift = response, min(response, np.float64(index.usual_error))
     else:
         # What a copy of the query would score. Far from the items, its `term` must count once, and no more.
         usual = min(max(query.term, np.float64(index.least_term)), np.float64(index.most_term))
@@ -35,12 +41,12 @@ def calibrate(index: Struct, query: Struct, response: float) -> None:
 
 @inline
 def calibrated(query: Struct, raw: float) -> float:
-    return min(query.gain * (raw - query.zero), raw + query.ceiling)
+    return min(query.gain * (raw - query.zero), query.far_gain * raw + query.far_shift)
 
 
 @inline
 def uncalibrated(query: Struct, estimate: float) -> float:
-    return max(estimate / query.gain + query.zero, estimate - query.ceiling)
+    return max(estimate / query.gain + query.zero, (estimate - query.far_shift) / query.far_gain)
 
 
 @function

@@ -75,7 +75,7 @@ QUERY = np.dtype(
             "<i8", "model signs planes tables sketch code own_code near centred residual keys reranked"
         ),  # addresses
         *fields("<i8", "multiplier table_scale level_factor"),
-        *fields("<f8", "term offset scale gain zero ceiling"),
+        *fields("<f8", "term offset scale gain zero far_gain far_shift"),
         *fields("<i8", "scratch copy_score near_count best"),
         *fields("<i8", "keep found bound limit by_estimate by_id by_slot filter group_table"),
         *fields("<i8", "counts edge within"),

@@ -18,11 +18,12 @@ from edgehash.data.vectors import Vectors, take
 from edgehash.exact import Doubles, Rows
 
 QUERIES, FEWEST_QUERIES = 600, 8
-NEIGHBORS, LISTED = 10, 48  # the true neighbours are taken to be the nearest of those listed
+NEIGHBORS, LISTED = 10, 100  # the true neighbours are taken to be the nearest of those listed
 QUERIES_A_TERM = 30
 USUAL_ERROR_QUANTILE = 0.8
 # Where a copy's raw estimate is hard to foresee, taking all of it away would blur the neighbours' distances.
 OWN_SHARES, MOST_ERROR, COPY_GAP = (1.0, 0.75, 0.5, 0.25, 0.0), 0.08, 0.9
+STEEPENING = 1.2  # leaves most neighbours to the far line, which does not rest on that foresight
 CROWDED_RANK, FEW_CROWDED = (
     10,
     0.01,
@@ -78,20 +79,20 @@ def fit_calibration(
     response = 0 * term if encoder.product else (encoder.project(queries).astype(np.float64) ** 2).sum(axis=1)
     terms, raw_of_neighbors = np.c_[np.ones(len(term)), term, response], of_neighbors(raw)
     own_weights = _least_squares(terms, own)
+    far_gain = _gain(true, raw_of_neighbors)
     for share in OWN_SHARES:
         weights = share * own_weights
         above_zero = raw_of_neighbors - (terms @ weights)[:, None]
-        gain = _gain(true, above_zero)
-        if (
-            np.abs(np.sqrt(np.maximum(gain * above_zero, 0)) - true**0.5).mean()
-            <= MOST_ERROR * (true**0.5).mean()
-        ):
+        gain = STEEPENING * _gain(true, above_zero)
+        estimates = np.minimum(gain * above_zero, far_gain * raw_of_neighbors).clip(min=0)
+        if np.abs(estimates**0.5 - true**0.5).mean() <= MOST_ERROR * (true**0.5).mean():
             break
 
     surprises = (own - terms @ weights) / np.maximum(term / term.mean(), 1)
     are_crowded = (raw <= own[:, None]).sum(axis=1) > CROWDED_RANK
     return DistanceCalibration(
         gain=gain,
+        far_gain=far_gain,
         own=weights[0],
         own_per_term=weights[1],
         own_per_response=weights[2],

@@ -208,7 +208,7 @@ def test_a_model_replaces_only_a_model_and_damage_to_it_is_named(model, tmp_path
         model.save(tmp_path / "model")
     assert Model.load(tmp_path / "model").info() == model.info()
     saved = (tmp_path / "model").read_bytes()
-    at = saved.index(model.encoder.weights.tobytes(order="A")[:16])
+    at = saved.index(model.encoder.centre.tobytes()[:16])
     (tmp_path / "model").write_bytes(saved[:at] + b"junk" + saved[at + 4 :])
     with pytest.raises(InputError, match="damaged"):
         Model.load(tmp_path / "model")

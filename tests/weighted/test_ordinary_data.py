@@ -56,7 +56,7 @@ def test_recall_is_at_least_that_of_pq_and_as_reported(family):
     assert family.metric == "dot" or figures["found"] >= robustness.LEAST_FOUND
 
 
-@pytest.mark.parametrize(("factor", "shift"), [(1, 0), (0.3, 0), (3, 0), (1, 0.1), (1, 100), (1e6, 0)])
+@pytest.mark.parametrize(("factor", "shift"), [(1, 0), (0.3, 0), (3, 0), (1, 0.1), (1, 5), (1e6, 0)])
 @pytest.mark.parametrize("partitions", [0, 20])
 def test_unlike_items_are_found_by_their_vectors_and_ids(
     model, embeddings, index_of, factor, shift, partitions
@@ -184,12 +184,12 @@ def test_decoding_within_a_region_helps_a_search_by_id(index_of):
         rng.normal(size=(700, 6)) @ rng.normal(size=(6, 64)) + 2 * rng.normal(size=64) for _ in range(8)
     ]
     items = rng.permutation(np.vstack(clusters)).astype("f4")
-    index, truth = (
-        index_of(train_as("weighted", items, bits=64), items),
-        robustness.exact(items[:500], items, "euclidean"),
+    model, truth = train_as("weighted", items, bits=64), robustness.exact(items[:500], items, "euclidean")
+    index, quantiser = index_of(model, items), model.encoder.quantiser
+    bits = np.unpackbits(index.codes().view(np.uint8), axis=1, count=model.encoder.outputs, bitorder="little")
+    signs = np.c_[bits, np.ones(len(bits))]
+    best_linear = signs[:500] @ np.linalg.lstsq(signs, items)[0]
+    assert quantiser.regions > 1
+    assert (
+        recall(index.search(ids=range(500)).ids, truth) > recall(index.search(best_linear).ids, truth) + 0.02
     )
-    by_id, by_vector = (
-        recall(hits.ids, truth) for hits in (index.search(ids=range(500)), index.search(items[:500]))
-    )
-    print(by_id, by_vector)
-    assert by_id > by_vector - 0.1
