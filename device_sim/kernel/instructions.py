@@ -24,7 +24,7 @@ def _has_word_popcount() -> bool:
 
 
 def _special(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    return call(builder, f"{machine.DISGUISE}llvm.{name}", result, *values)
+    return call(builder, f"llvm.{name}", result, *values)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -52,8 +52,6 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call an LLVM intrinsic. `{}` in its name stands for the result's type."""
     if "{}" in name:
         name = name.format(f"v{result.count}{'f32' if result.element == ir.FloatType() else result.element}")
-    if name.startswith(machine.DISGUISE):
-        binding.add_symbol(name, 1)
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
@@ -116,9 +114,7 @@ def _emit_high_product(builder: Any, element: Any, left: Any, right: Any) -> Any
         lanes = machine.WIDTH // 2
         name = {8: "sse2.pmulhu.w", 16: "avx2.pmulhu.w", 32: "avx512.pmulhu.w.512"}[lanes]
         pairs = zip(pieces(builder, left, lanes), pieces(builder, right, lanes), strict=True)
-        return joined(
-            builder, [call(builder, f"{machine.DISGUISE}llvm.x86.{name}", a.type, a, b) for a, b in pairs]
-        )
+        return joined(builder, [call(builder, f"llvm.x86.{name}", a.type, a, b) for a, b in pairs])
     wide = ir.VectorType(I32, left.type.count)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
     return builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * wide.count)), left.type)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numba
 from llvmlite import binding as llvm
-from numba.core import event
+from numba.core import codegen, event
 
 from device_sim import abi
 from device_sim.kernel import machine
@@ -33,7 +33,7 @@ SQUARE_ROOTS = """
 """
 NUMBA_FUNCTION = re.compile(r'^define [^@]*@"?(_ZN\w+).*?^}', re.MULTILINE | re.DOTALL)
 # Its result is a status: 0 for a value, -2 for None, and anything else for an exception.
-EXCEPTION_EXIT = re.compile(r"^  ret i32 (?!0\b|-2\b)([^,\n]+).*$", re.MULTILINE)
+EXCEPTION_EXIT = re.compile(r"^  ret i32 (?!0\b|-2\b).*$", re.MULTILINE)
 
 
 def _may_raise(where: str, remedy: str) -> RuntimeError:
@@ -98,26 +98,36 @@ def _c_function(name: str, symbol: str, target: Target) -> str:
         }}"""
 
 
+def _keep_libraries_apart() -> None:
+    """numba would link each function's callees into it, and make machine code of that for the host."""
+    codegen.JITCodeLibrary.finalize = lambda library: setattr(library, "_finalized", True)
+    codegen.JITCodeLibrary.get_pointer_to_function = lambda library, name: 0
+    codegen.JITCPUCodegen.set_env = lambda generator, name, environment: None
+
+
 def _kernel_ir(target: Target) -> str:
     machine.FAMILY, machine.WIDTH = target.family, target.vector_bytes
+    _keep_libraries_apart()
     from device_sim.kernel import entry
 
-    module, wrappers = llvm.parse_assembly(""), [SQUARE_ROOTS]
+    libraries, wrappers = [], [SQUARE_ROOTS]
     for name, kinds in abi.FUNCTIONS.items():
         function, arguments = getattr(entry, name), (numba.int64,) * len(kinds)
         with event.install_listener("numba:compile", _RefuseRaise()):
             function.compile(numba.int64(*arguments))
         compiled = function.overloads[arguments]
-        ir = compiled.library.get_llvm_str()
-        ir = _rewrite(ir, f"let {name} be linked twice", "^define i32", "define weak_odr i32")
-        module.link_in(llvm.parse_assembly(ir))
+        libraries.append(compiled.library)
         wrappers.append(_c_function(name, compiled.fndesc.mangled_name, target))
-    module.link_in(llvm.parse_assembly("\n".join(wrappers)))
+    module = llvm.parse_assembly("\n".join(wrappers))
+    for library in libraries:  # which grows by their callees
+        module.link_in(llvm.parse_assembly(library.get_llvm_str()))
+        libraries += [
+            callee for callee in dict.fromkeys(library._linking_libraries) if callee not in libraries
+        ]
     return str(module)
 
 
 def _portable(ir: str) -> str:
-    ir = _rewrite(ir, "reveal the intrinsics", re.escape(machine.DISGUISE), "")
     ir = _rewrite(ir, "drop the host's target", r"^target .*$", "")
     # Android aligns an app's assets to four bytes only.
     ir = _rewrite(ir, "align loads to four bytes", r"(= load .*), align 8", r"\1, align 4")
@@ -137,7 +147,7 @@ def _mark_exceptions(ir: str) -> tuple[str, dict[str, str]]:
     def mark_function(function: re.Match[str]) -> str:
         def mark_exit(status: re.Match[str]) -> str:
             marker = f"edgehash.raises.{len(places)}"
-            places[marker] = _origin(status[1], function[0]) + _plain_name(function[1])
+            places[marker] = _plain_name(function[1])
             return f"  call void @{marker}()\n  unreachable"
 
         return EXCEPTION_EXIT.sub(mark_exit, function[0])
@@ -147,18 +157,11 @@ def _mark_exceptions(ir: str) -> tuple[str, dict[str, str]]:
     return ir + "".join(f"declare void @{marker}() cold noreturn nounwind\n" for marker in places), places
 
 
-def _origin(status: str, function: str) -> str:
-    """A status may come from a callee that numba has inlined. Then its phi is in a block named after that."""
-    phi = function.find(f"\n  {status} = phi ")
-    callee = re.match(r'"?(_ZN\w+)', function[function.rfind("\n\n", 0, phi) + 2 :]) if phi > 0 else None
-    return f"{_plain_name(callee[1])} in " if callee else ""
-
-
 def _refuse_exceptions(module: llvm.ModuleRef, places: dict[str, str]) -> None:
     if left := sorted({places[symbol.name] for symbol in module.functions if symbol.name in places}):
         raise _may_raise(
             ", ".join(left),
-            "Look there, and in its @inline callees, for a range with a variable step, "
+            "Look there for a range with a variable step, "
             "or a tuple that is looped over or indexed by a variable.",
         )
 

@@ -14,7 +14,6 @@ KERNELS = """
 import sys
 
 from device_sim import abi
-from device_sim.kernel import machine
 from device_sim.kernel.memory import function, inline
 from edgehash_export.runtime.compiler import compile_kernel
 from edgehash_export.runtime.targets import TARGETS
@@ -62,7 +61,6 @@ def sound(n):
     return stepping(4) + (3, 5)[n & 1]
 
 sys.modules["device_sim.kernel.entry"] = sys.modules[__name__]
-machine.DISGUISE = ""  # these use no intrinsic
 for name in sys.argv[1:]:
     abi.FUNCTIONS = {name: "i"}
     try:
@@ -72,14 +70,13 @@ for name in sys.argv[1:]:
         print(error)
 """
 CULPRITS = {name: name for name in ("raising", "asserting", "stepping", "indexing")}
-CULPRITS |= {"inlining": "inlined in inlining", "calling": "asserting", "delegating": "stepping"}
+CULPRITS |= {"inlining": "inlined", "calling": "asserting", "delegating": "stepping"}
 
 IR = """
 target triple = "x86_64-unknown-linux-gnu"
 define i32 @_ZN4scanE(ptr %p) {
   %word = load i64, ptr %p, align 8
   store i64 %word, ptr %p, align 8
-  call void @edgehash.intrinsic.llvm.trap()
   ret i32 1
 }
 """
@@ -105,7 +102,6 @@ def test_exits_that_are_provably_dead_are_allowed(verdicts):
 @pytest.mark.parametrize(
     ("missing", "rewrite"),
     [
-        ("intrinsic", "reveal the intrinsics"),
         ("target", "drop the host's target"),
         ("load", "align loads"),
         ("store", "align stores"),
