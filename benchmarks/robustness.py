@@ -54,10 +54,10 @@ def pq_recall(family, items, queries):
 
 
 def found_by_own_vector(index, vectors, ids):
-    """The share that is among its own K hits, or tied there with an item of the same code."""
-    codes = index.codes()  # the ids are the items' numbers
-    listed = codes[index.search(vectors, K).ids.astype(int)]
-    return float((listed == codes[ids.astype(int), None]).all(axis=2).any(axis=1).mean())
+    """The share that is among its own K hits, and the share that is there or tied with its very code."""
+    codes, hits = index.codes(), index.search(vectors, K).ids.astype(int)  # the ids are the items' numbers
+    ids = ids.astype(int)[:, None]
+    return (hits == ids).any(axis=1).mean(), (codes[hits] == codes[ids]).all(axis=2).any(axis=1).mean()
 
 
 def least_found(index, items, queries):
@@ -66,7 +66,7 @@ def least_found(index, items, queries):
     shares, new = [found_by_own_vector(index, items[rows], rows)], queries[:OWN_ITEMS]
     for vectors in (new, 0.3 * new, 3 * new, new + items.std(axis=0), new + 10 * items.std(axis=0)):
         shares.append(found_by_own_vector(index, vectors, index.add(vectors)))
-    return min(shares)
+    return np.min(shares, axis=0).tolist()
 
 
 def measure(family, items, queries):
@@ -79,7 +79,7 @@ def measure(family, items, queries):
             "recall": recall(index.search(queries, K).ids.astype(int), exact(queries, items, family.metric)),
             "reported": model.info()["recall"],
             # Under the dot metric a vector is not its own best match.
-            "found": None if family.metric == "dot" else least_found(index, items, queries),
+            "found": [] if family.metric == "dot" else least_found(index, items, queries),
         }
 
 
@@ -99,11 +99,11 @@ def run(bench):
                 ours["coding"],
                 *recalls,
                 f"{ratio:.2f}",
-                f"{found:.3f}" if found else "",
+                *([f"{share:.2f}" for share in found] or ["", ""]),
             ]
         )
         is_misreported = abs(ours["recall"] - ours["reported"]) > MOST_MISREPORTED
-        if ratio < LEAST_RATIO or is_misreported or (found is not None and found < LEAST_FOUND):
+        if ratio < LEAST_RATIO or is_misreported or (found and found[1] < LEAST_FOUND):
             misses.append(str(family))
     header = [
         "Family",
@@ -116,6 +116,7 @@ def run(bench):
         "PQ",
         "Ratio",
         "Found",
+        "Or tied",
     ]
     bench.table("robustness", header, rows)
     if misses:

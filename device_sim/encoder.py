@@ -65,7 +65,10 @@ class ProductQuantiser:
     first_rows: NDArray[np.int32]  # (parts + 1,)
     refiners: NDArray[np.int32]  # (parts,)
     features: NDArray[np.int32]  # (rows,)
-    max_error: float = 3e38  # squared; an item that is coded worse is an outlier
+    # An outlier's squared error is above the first, or above that share of its squared length and the last.
+    max_error: float = 3e38
+    max_error_share: float = 0.0
+    harmless_error: float = 3e38
     familiar_error: float = 0.0  # the median error of the training rows is less, and that of others more
     codes_outliers: bool = True
 

@@ -105,7 +105,7 @@ HEADER_FIELDS = [
     ("unsuited", "<i8"),  # items that the model does not suit
     *fields("<i4", "parts codes_outliers"),  # parts is 0 unless the codes are product codes
     ("max_error", "<f8"),
-    ("export_drift", "<f4"),
+    *fields("<f4", "max_error_share harmless_error export_drift"),
     # What turns raw estimates into distances. All are 0 where they are distances already.
     *fields("<f4", "gain far_gain usual_error own own_per_term own_per_response least_term most_term"),
     *fields("<f4", "least_share most_share usual_term copy_margin copy_gap"),

@@ -18,8 +18,8 @@ from edgehash import host, progress
 
 def unsuited_text(suited: float, count: int) -> str:
     return (
-        f"the model suits {suited:.0%} of these {count:,} item(s). The others are unlike its training rows: "
-        "their own vectors find them, but they rank poorly until you train on such items too"
+        f"the model suits {suited:.0%} of these {count:,} item(s): {round((1 - suited) * count):,} are "
+        "unlike its training rows, and rank poorly until you train on such items too"
     )
 
 

@@ -9,7 +9,7 @@ from device_sim.encoder import Floats, Metric
 from edgehash.data.vectors import Vectors, batch_rows
 from edgehash.exact import Distances, Doubles, Rows, blocks, exact_search
 
-TIE = 1e-9  # distances this close, relative to the terms that they were summed from, are equal
+TIE = 1e-12  # distances this close, relative to the terms that they were summed from, are equal
 
 
 @dataclass(frozen=True)

@@ -110,11 +110,8 @@ def _encoder_parts(encoder: Encoder) -> Parts:
         parts[Section.SUBSPACES] = np.concatenate(
             [product.first_rows, product.refiners, product.features], dtype="<i4"
         )
-        parts |= {
-            "parts": len(product.refiners),
-            "max_error": product.max_error,
-            "codes_outliers": product.codes_outliers,
-        }
+        limits = "max_error", "max_error_share", "harmless_error", "codes_outliers"
+        parts |= {"parts": len(product.refiners), **{name: getattr(product, name) for name in limits}}
     elif encoder.quantiser:
         parts |= vars(encoder.quantiser)
         parts[Section.QUANTISER] = parts.pop("parameters")

@@ -37,7 +37,7 @@ from device_sim.kernel.memory import (
     words,
 )
 from device_sim.kernel.outliers import decode_outlier, is_outlier, sketch_at
-from device_sim.kernel.product import add_decoded, fill_product_tables
+from device_sim.kernel.product import add_decoded, fill_product_tables, is_badly_coded
 from device_sim.kernel.query import update_limit, weigh
 from device_sim.kernel.slots import partition_of, slot_of, vector_in, word_in
 
@@ -74,7 +74,9 @@ def _aim(index: Struct, query: Struct, given: Address, scratch: Address) -> None
         query.model, query.offset = address_of(index), fill_product_tables(index, query)
         if matches_copies(index):
             use_own_code(index, query)
-            response = query.offset + bits_float(query.copy_score)
+            response = np.inf if is_badly_coded(index, query) else query.offset + bits_float(query.copy_score)
+        if response == np.inf:  # its copy would be an outlier
+            query.copy_score = -1
     else:
         _aim_signs(index, query, centred, given, scratch)
     if index.planes:

@@ -13,6 +13,8 @@ import numpy as np
 from device_sim.format import COSINE, DOT
 from device_sim.kernel.memory import Struct, function, inline
 
+STEEPEST = 16.0
+
 
 @function
 def calibrate(index: Struct, query: Struct, response: float) -> None:
@@ -26,10 +28,12 @@ def calibrate(index: Struct, query: Struct, response: float) -> None:
         query.far_gain, query.far_shift = index.far_gain, 0.0
     if index.metric == DOT:
         query.zero = -query.term / query.gain
+    elif response == np.inf and index.parts:
+        query.gain, query.zero = 1.0, 0.0  # only an outlier can be near this query
     elif index.usual_error > 0:
         # A query that is coded worse than the items are lies apart from them all, and their own error is
         # all that is missing from its raw estimates.
-        query.gain *= max(response / index.usual_error, 1.0)
+        query.gain *= min(max(response / index.usual_error, 1.0), STEEPEST)
         query.zero, query.far_shift = response, min(response, np.float64(index.usual_error))
     else:
         # What a copy of the query would score. Far from the items, its `term` must count once, and no more.

@@ -49,6 +49,7 @@ from device_sim.kernel.simd import (
 
 LENGTH_BITS = 24  # the first of a float32's, less its sign
 CAUTION = 3.0  # angles are widened by this over the root of the signs, or noise would make outliers hits
+FINEST = 3.0  # signs that all agree still leave an angle of about this over their number
 SCRAMBLERS = 0x1E3779B1, 0x05EBCA77, 0x2C1B3C6D, 0x297A2D39
 
 # A query's sketch is this, then its code, then the size of each projection.
@@ -141,9 +142,11 @@ def outlier_distance(index: Struct, query: Struct, code: Address) -> float:
         differing = shorts(code)[first >> 4] ^ shorts(sketch_code(query))[first >> 4]
         magnitudes = load(_sketch_sizes(index, query) + first, FLOAT_LANES)
         costs = costs + where(lane_bits & differing > 0, magnitudes, 0)
-    widening = 1 + CAUTION / math.sqrt(np.float64(np.int32(_sign_count(index))))
-    versine = min(widening * 2 * lane_sum(costs) / state.total, 2.0) if state.total > 0 else 0.0
+    signs = np.float64(np.int32(_sign_count(index)))
+    versine = 2 * lane_sum(costs) / state.total if state.total > 0 else 0.0
     own, other = np.float64(state.length), np.float64(_length_of(index, code))
+    if versine > 0 or own != other:
+        versine = min(versine * (1 + CAUTION / math.sqrt(signs)) + (FINEST / signs) * (FINEST / signs), 2.0)
     if index.metric == DOT:
         return own * other * (versine - 1)
     return (own - other) * (own - other) + 2 * own * other * versine

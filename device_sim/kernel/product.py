@@ -14,7 +14,7 @@ import numpy as np
 from device_sim.format import BLOCK, CENTROIDS, DOT, FLOAT_LANES, OUTLIER_MARK, Section
 from device_sim.kernel.blocks import BLOCK_WORD_BYTES
 from device_sim.kernel.handle import section, whole_section
-from device_sim.kernel.linear import add_scaled, assign, padded
+from device_sim.kernel.linear import add_scaled, assign, dot, padded
 from device_sim.kernel.memory import (
     INFINITY,
     Address,
@@ -144,6 +144,14 @@ def encode_product(index: Struct, left: Pointer, code: Address, tables: Address)
                 break
         octets(code)[part] = nearest
         _add_centroid(index, left, part, nearest, np.float32(-1))
+
+
+@function
+def is_badly_coded(index: Struct, query: Struct) -> bool:
+    """Whether the query, which has been encoded, would be an outlier."""
+    centred, left, width = floats(query.centred), floats(query.residual), padded(index.features)
+    relative = index.max_error_share * dot(centred, centred, width) + index.harmless_error
+    return index.codes_outliers != 0 and dot(left, left, width) > min(index.max_error, relative)
 
 
 @function

@@ -28,7 +28,7 @@ from device_sim.kernel.memory import (
     words,
 )
 from device_sim.kernel.outliers import sketch, sketch_code
-from device_sim.kernel.product import encode_product
+from device_sim.kernel.product import encode_product, is_badly_coded
 from device_sim.kernel.query import new_query, query_bytes
 from device_sim.kernel.replay import (
     SMALLEST_RECORD,
@@ -71,7 +71,7 @@ def _encode_vector(index: Struct, query: Struct, encoded: Struct, scratch: Addre
             assign(error, centred, np.float32(1), width)
             encode_product(index, error, query.own_code, query.tables)
         copy(code, query.own_code, 8 * index.words)
-        is_unsuited = index.codes_outliers != 0 and dot(error, error, width) > index.max_error
+        is_unsuited = is_badly_coded(index, query)
         to_keep = centred if is_unsuited else error
     elif index.weighted:
         coded = take_residual(index, query, encoded.partition) if index.residual_planes else centred

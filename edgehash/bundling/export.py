@@ -179,11 +179,11 @@ def encoder_for(encoder: Encoder, vectors: Vectors) -> Encoder:
         return encoder
     if not len(vectors):
         return encoder.for_other_items
-    from edgehash.hashing.product import unrefined_errors
+    from edgehash.hashing.product import coding_errors
 
     with np.errstate(invalid="ignore"):  # a zero vector is refused, with its row, when it is encoded
         centred = encoder.project(take(vectors, some_rows(len(vectors), FAMILIARITY_ROWS)))
-    is_familiar = np.median(unrefined_errors(encoder.product, centred)) <= encoder.product.familiar_error
+    is_familiar = np.median(coding_errors(encoder.product, centred)) <= encoder.product.familiar_error
     return encoder if is_familiar else encoder.for_other_items
 
 

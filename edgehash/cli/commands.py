@@ -230,7 +230,7 @@ def add(
     index = edgehash.Index(bundle, changes=changes, embedder=embedder)
     added = index.add(vectors, ids, groups=groups, payloads=payloads, replace=replace, column=column)
     sys.stdout.writelines(f"{printable(key)}\n" for key in added.tolist())
-    print(f"The model suits {index.info()['suited']:.1%} of the bundle's items.", file=sys.stderr)
+    print(f"The model suits {index.info()['suited']:.1%} of the whole bundle.", file=sys.stderr)
 
 
 @app.command()

@@ -10,12 +10,12 @@ from numpy.random import Generator
 
 from device_sim.encoder import Encoder, Floats
 from edgehash.data.vectors import take
-from edgehash.exact import Rows
+from edgehash.exact import Doubles, Rows, exact_search
 from edgehash.hashing import distances
 from edgehash.hashing.features import linear_encoder, take_features
-from edgehash.hashing.product import Recipe, balanced_subspaces, even_subspaces, unrefined_errors
+from edgehash.hashing.product import Recipe, balanced_subspaces, coding_errors, even_subspaces
 from edgehash.hashing.sample import Sample
-from edgehash.hashing.validation import Outcome, Validation
+from edgehash.hashing.validation import K, Outcome, Validation
 from edgehash.hashing.workers import Pool
 
 PILOT_ROWS, PILOT_ROUNDS, ROUNDS = 4096, 5, 15
@@ -24,7 +24,9 @@ MOST_ROWS, MOST_VALUES = 65_536, 2**26  # that k-means sees
 FEW_ROWS = 10_000  # up to here, centroids fit their own rows much better than others
 FOLDED_ROWS, FOLD_QUERIES = 2000, 200  # fewer rows hold out too few queries, and take several folds
 RESTORED = (0.5, 0.85, 1.0)
-ERROR_QUANTILE, ERROR_MARGIN = 0.999, 1.5
+ERROR_QUANTILES, ERROR_MARGIN = (0.97, 0.99, 0.999), 1.5  # of new rows' errors: where outliers may begin
+WIDE_MARGIN, LIMIT_COST, HARMLESS = 20, 0.02, 0.02
+SHARE_QUANTILE, LEAST_SHARE = 0.995, 0.25
 
 
 class Trained(NamedTuple):
@@ -138,18 +140,41 @@ class Chooser:
         seen, unseen = np.array_split(self.whole.rows[: 2 * FEW_ROWS], 2)
         twin, others = self._fitted(recipe, seen, PILOT_ROUNDS), self.whole.among(unseen)
         assert twin.product and encoder.product
-        familiar, new = (
-            unrefined_errors(one, self._centred(unseen)) for one in (encoder.product, twin.product)
+        centred, of_twin = self._centred(unseen), others.outcome(twin)
+        familiar, new = coding_errors(encoder.product, centred), coding_errors(twin.product, centred)
+        harmless = _harmless_error(centred)
+        shares = (new - harmless).clip(min=0) / np.maximum(
+            (centred.astype(np.float64) ** 2).sum(axis=1), harmless
         )
-        max_error = ERROR_MARGIN * float(np.quantile(new, ERROR_QUANTILE)) + 1e-9 * self.sample.scale**2
-        familiar_error = float(np.median(familiar) + np.median(new)) / 2
-        keeps_signs = len(seen) < FEW_ROWS and signs_suffice(others.outcome(self.signs), others.outcome(twin))
+        limits: dict[str, Any] = {
+            "max_error": self._max_error(twin, others, of_twin, new.clip(min=harmless)),
+            "max_error_share": max(ERROR_MARGIN * float(np.quantile(shares, SHARE_QUANTILE)), LEAST_SHARE),
+            "harmless_error": harmless,
+            "familiar_error": float(np.median(familiar) + np.median(new)) / 2,
+        }
+        keeps_signs = len(seen) < FEW_ROWS and signs_suffice(others.outcome(self.signs), of_twin)
         return replace(
             encoder,
-            quantiser=replace(encoder.product, max_error=max_error, familiar_error=familiar_error),
+            quantiser=replace(encoder.product, **limits),
             calibration=_calibrated(twin, others).calibration,
             for_other_items=self.signs if keeps_signs else None,
         )
+
+    def _max_error(self, twin: Encoder, others: Validation, unlimited: Outcome, errors: Doubles) -> float:
+        """The lowest limit that costs no recall. A few wild rows must not let all unlike items pass."""
+        assert twin.product
+        *lower, highest = (ERROR_MARGIN * np.quantile(errors, ERROR_QUANTILES)).tolist()
+        for limit in (*lower, WIDE_MARGIN * lower[-1]):
+            limited = replace(twin, quantiser=replace(twin.product, max_error=limit))
+            if limit < highest / 2 and others.outcome(limited).recall >= (1 - LIMIT_COST) * unlimited.recall:
+                return limit
+        return highest
+
+
+def _harmless_error(centred: Floats) -> float:
+    """A squared error that is small beside the usual distance between neighbours."""
+    _, nearest = exact_search(centred, centred[:FOLD_QUERIES], K, "euclidean")
+    return HARMLESS * float(np.median(nearest[:, -1])) + 1e-12 * float(centred.var(dtype=np.float64))
 
 
 def _calibrated(encoder: Encoder, unseen: Validation) -> Encoder:

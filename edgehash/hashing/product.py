@@ -4,6 +4,7 @@ They serve where signs cannot: heavy tails, sparse rows, or neighbours far close
 """
 
 from concurrent.futures import Executor
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -128,15 +129,16 @@ class Recipe(NamedTuple):
         )
 
 
-def unrefined_errors(quantiser: ProductQuantiser, centred: Floats) -> Doubles:
-    """Each row's squared distance from its nearest centroids."""
-    errors = np.zeros(len(centred))
-    for start, stop in zip(quantiser.first_rows, quantiser.first_rows[1:], strict=False):
-        if start < centred.shape[1]:
-            points = centred[:, quantiser.features[start:stop]].astype(np.float64)
-            centroids = quantiser.centroids[start:stop].T.astype(np.float64)
-            errors += ((points - centroids[_assign(points, centroids)]) ** 2).sum(axis=1)
-    return errors
+def coding_errors(quantiser: ProductQuantiser, centred: Floats) -> Doubles:
+    """Each row's squared distance from what its code stands for."""
+    left = centred.astype(np.float64)
+    for start, stop in pairwise(quantiser.first_rows):
+        features, centroids = (
+            quantiser.features[start:stop],
+            quantiser.centroids[start:stop].T.astype(np.float64),
+        )
+        left[:, features] -= centroids[_assign(left[:, features], centroids)]
+    return (left**2).sum(axis=1)
 
 
 def _assign(points: Doubles, centroids: Doubles) -> NDArray[np.intp]:

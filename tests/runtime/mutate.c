@@ -13,7 +13,7 @@
 
 #include "edgehash.h"
 
-enum { MOST_BYTES = 32 << 20, MOST_BUFFERS = 256, ROWS = 3, HEADER_WORDS = 120, SECTIONS = 28, RECORD_HEAD = 56 };
+enum { MOST_BYTES = 32 << 20, MOST_BUFFERS = 256, ROWS = 3, HEADER_WORDS = 122, SECTIONS = 28, RECORD_HEAD = 56 };
 
 #ifdef __aarch64__
 #define TAG 0xB400000000000000 /* Android's heap pointers carry this, which makes them negative as integers */

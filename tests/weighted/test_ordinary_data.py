@@ -53,7 +53,7 @@ def test_recall_is_at_least_that_of_pq_and_as_reported(family):
     figures = robustness.measure(family, items, queries)
     assert figures["recall"] >= robustness.LEAST_RATIO * robustness.pq_recall(family, items, queries)
     assert figures["reported"] == pytest.approx(figures["recall"], abs=robustness.MOST_MISREPORTED)
-    assert family.metric == "dot" or figures["found"] >= robustness.LEAST_FOUND
+    assert family.metric == "dot" or figures["found"][1] >= robustness.LEAST_FOUND
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1, 0), (0.3, 0), (3, 0), (1, 0.1), (1, 5), (1e6, 0)])
@@ -193,3 +193,27 @@ def test_decoding_within_a_region_helps_a_search_by_id(index_of):
     assert (
         recall(index.search(ids=range(500)).ids, truth) > recall(index.search(best_linear).ids, truth) + 0.02
     )
+
+
+def with_missing_marks(rng):
+    rows = rng.normal(size=(2000, 10))
+    rows[rng.random(rows.shape) < 0.003] = -9999
+    return rows, rng.normal(size=(300, 10)) + 20
+
+
+def shrunken_flags(rng):
+    return 1.0 * (rng.random((2000, 100)) < 0.05), 0.4 * (rng.random((300, 100)) < 0.08)
+
+
+def another_city(rng):
+    return rng.normal([48.85, 2.35], 0.02, (2000, 2)), rng.normal([51.5, -0.12], 0.02, (300, 2))
+
+
+@pytest.mark.parametrize("draw", [with_missing_marks, shrunken_flags, another_city])
+def test_unlike_items_do_not_collapse_onto_the_last_centroid(index_of, draw):
+    rows, unlike = draw(np.random.default_rng(4))
+    index = index_of(edgehash.train(rows, effort=0.2), rows)
+    assert index.info()["suited"] > 0.96
+    assert share_found(index, unlike, index.add(unlike)) >= 0.98
+    assert index.info()["suited"] < 0.9
+    assert (index.search(unlike).distances[:, 2:] > 0).mean() > 0.95
