@@ -1,11 +1,12 @@
 """Outliers: items that the model does not suit. They get a code of the same size that needs no model.
 
-It is a sketch of the vector: the signs of fixed random projections, 24 bits of its length, and OUTLIER_MARK
-in the last byte. A query is sketched alike, and with p its projections,
+It is a sketch of the vector: signs of fixed random projections, a byte of its hash, 24 bits of its length,
+and OUTLIER_MARK in the last byte. A query is sketched alike, and with p its projections,
 
     1 - cos(angle)  ~  2 (sum of |p| where the signs differ) / (sum of |p|)
 
-That is coarse, but a copy matches exactly. Vectors are taken from the centre or, under dot, from the origin.
+That is coarse, but a copy matches exactly, and the hash tells it from others that lie too close for the rest.
+Vectors are taken from the centre or, under dot, from the origin.
 """
 
 import math
@@ -14,6 +15,7 @@ import numpy as np
 
 from device_sim.format import BLOCK, DOT, FLOAT_LANES, OUTLIER_MARK, fields
 from device_sim.kernel.blocks import BLOCK_WORD_BYTES
+from device_sim.kernel.checksum import xxh64
 from device_sim.kernel.linear import add_scaled, assign, dot, padded, sizes
 from device_sim.kernel.memory import (
     Address,
@@ -48,6 +50,7 @@ from device_sim.kernel.simd import (
 )
 
 LENGTH_BITS = 24  # the first of a float32's, less its sign
+HASH_BITS = 8
 CAUTION = 3.0  # angles are widened by this over the root of the signs, or noise would make outliers hits
 FINEST = 3.0  # signs that all agree still leave an angle of about this over their number
 SCRAMBLERS = 0x1E3779B1, 0x05EBCA77, 0x2C1B3C6D, 0x297A2D39
@@ -60,6 +63,7 @@ sketch_at = structure(SKETCH)
 
 @inline
 def _sign_count(index: Struct) -> int:
+    """With the hash, whose bits have no weight."""
     return 64 * index.words - LENGTH_BITS - 8
 
 
@@ -100,6 +104,11 @@ def _length_of(index: Struct, code: Address) -> float:
 
 
 @inline
+def _are_signs(index: Struct, first: int) -> Vector:
+    return lane_numbers(filled(np.int32(0), FLOAT_LANES)) < _sign_count(index) - HASH_BITS - first
+
+
+@inline
 def _random_weights(feature: int, first_sign: int) -> Vector:
     """Sixteen entries of a row of the projection, which is a hash and takes no storage."""
     seeds = (lane_numbers(filled(np.int32(0), FLOAT_LANES)) + (first_sign + 1)) * SCRAMBLERS[0]
@@ -113,7 +122,8 @@ def sketch(index: Struct, query: Struct) -> None:
     """Of the query's own vector. Its residual is overwritten."""
     vector, width, state = floats(query.residual), padded(index.features), sketch_at(query.sketch)
     code, magnitudes = sketch_code(query), _sketch_sizes(index, query)
-    assign(vector, floats(query.centred), np.float32(1), width)
+    clear(query.residual, 4 * width)
+    add_scaled(vector, floats(query.centred), np.float32(1), width)  # a sum, so that -0.0 hashes as 0.0
     if index.metric == DOT:
         add_scaled(vector, floats(index.projection), np.float32(1), width)
     totals = filled(np.float32(0), FLOAT_LANES)
@@ -121,10 +131,12 @@ def sketch(index: Struct, query: Struct) -> None:
         projections = filled(np.float32(0), FLOAT_LANES)
         for feature in range(index.features):
             projections = projections + _random_weights(feature, first) * vector[feature]
+        projections = where(_are_signs(index, first), projections, 0)
         shorts(code)[first >> 4] = bitmask(projections > 0)
         store(magnitudes + first, sizes(projections))
         totals = totals + sizes(projections)
     length = float_bits(np.float32(math.sqrt(dot(vector, vector, width)))) >> 31 - LENGTH_BITS
+    octets(code)[8 * index.words - 5] = xxh64(query.residual, 4 * index.features, 0)
     last = words(code) + (index.words - 1)
     last[0] = last[0] & 0xFFFFFFFF | length << 32 | OUTLIER_MARK << 56
     state.is_ready, state.length, state.total = 1, _length_of(index, code), lane_sum(totals)
@@ -142,10 +154,10 @@ def outlier_distance(index: Struct, query: Struct, code: Address) -> float:
         differing = shorts(code)[first >> 4] ^ shorts(sketch_code(query))[first >> 4]
         magnitudes = load(_sketch_sizes(index, query) + first, FLOAT_LANES)
         costs = costs + where(lane_bits & differing > 0, magnitudes, 0)
-    signs = np.float64(np.int32(_sign_count(index)))
+    signs = np.float64(np.int32(_sign_count(index) - HASH_BITS))
     versine = 2 * lane_sum(costs) / state.total if state.total > 0 else 0.0
     own, other = np.float64(state.length), np.float64(_length_of(index, code))
-    if versine > 0 or own != other:
+    if versine > 0 or words(code)[index.words - 1] != words(sketch_code(query))[index.words - 1]:
         versine = min(versine * (1 + CAUTION / math.sqrt(signs)) + (FINEST / signs) * (FINEST / signs), 2.0)
     if index.metric == DOT:
         return own * other * (versine - 1)
@@ -158,7 +170,7 @@ def decode_outlier(index: Struct, query: Struct, code: Address) -> None:
     centred, width = floats(query.centred), padded(index.features)
     signs = _sketch_sizes(index, query)
     for sign in range(_sign_count(index)):
-        signs[sign] = 1 if has_bit(code, sign) else -1
+        signs[sign] = 0 if sign >= _sign_count(index) - HASH_BITS else 1 if has_bit(code, sign) else -1
     clear(address_of(centred), 4 * width)
     for feature in range(index.features):
         sums = filled(np.float32(0), FLOAT_LANES)

@@ -65,11 +65,10 @@ class Chooser:
             )
             if outcome.recall < HOPELESS * pilot.outcome(self.signs).recall:
                 return signs
-            outcome = self.whole.outcome(product := self._fitted(recipe, rows, ROUNDS))
+            outcome = self.whole.outcome(product := self._fitted(recipe, self.whole.rows, ROUNDS))
         if signs_suffice(of_signs, self._recorded("product", outcome)):
             return signs
-        if product is None or len(rows) <= FEW_ROWS:
-            product = self._fitted(recipe, self.whole.rows, ROUNDS)
+        product = product or self._fitted(recipe, self.whole.rows, ROUNDS)
         return Trained(self._for_unseen_items(product, recipe), outcome.recall, self.history)
 
     def _unseen_rows(self) -> Rows:

@@ -56,7 +56,7 @@ def test_recall_is_at_least_that_of_pq_and_as_reported(family):
     assert family.metric == "dot" or figures["found"][1] >= robustness.LEAST_FOUND
 
 
-@pytest.mark.parametrize(("factor", "shift"), [(1, 0), (0.3, 0), (3, 0), (1, 0.1), (1, 5), (1e6, 0)])
+@pytest.mark.parametrize(("factor", "shift"), [(1, 0), (0.3, 0), (3, 0), (1, 0.1), (1, 1000), (1e6, 0)])
 @pytest.mark.parametrize("partitions", [0, 20])
 def test_unlike_items_are_found_by_their_vectors_and_ids(
     model, embeddings, index_of, factor, shift, partitions
