@@ -36,7 +36,7 @@ from device_sim.kernel.memory import (
     is_null,
     words,
 )
-from device_sim.kernel.outliers import decode_outlier, is_outlier, sketch_at
+from device_sim.kernel.outliers import decode_outlier, is_outlier, sketch_at, use_as_sketch
 from device_sim.kernel.product import add_decoded, fill_product_tables, is_badly_coded
 from device_sim.kernel.query import update_limit, weigh
 from device_sim.kernel.slots import partition_of, slot_of, vector_in, word_in
@@ -163,7 +163,9 @@ def _aim_at_item(index: Struct, query: Struct, item: int, scratch: Address) -> N
         _decode(index, query, slot, scratch)
     if index.shortlist or index.weighted:
         _aim(index, query, 0, scratch)
-    if matches_copies(index):
+    if is_outlier(index, query.code):
+        use_as_sketch(index, query, query.code)
+    elif matches_copies(index):
         copy(query.own_code, query.code, 8 * index.words)
         use_own_code(index, query)
     if not index.weighted:

@@ -13,17 +13,17 @@ import numpy as np
 from device_sim.format import COSINE, DOT
 from device_sim.kernel.memory import Struct, function, inline
 
-STEEPEST = 16.0
+STEEPEST = 16.0  # times the gain; steeper, and float32 could not tell near outliers apart
 
 
 @function
 def calibrate(index: Struct, query: Struct, response: float) -> None:
-    """`response` is the squared length of the projections or, for product codes, what a copy scores."""
-    query.gain, query.far_gain, query.far_shift = (
-        np.float64(index.gain) if index.gain > 0 else 1.0,
-        1.0,
-        np.inf,
-    )
+    """`response` is the squared length of the projections.
+
+    For product codes it is what a copy scores, or infinity if that would be an outlier.
+    """
+    query.gain = np.float64(index.gain) if index.gain > 0 else 1.0
+    query.far_gain, query.far_shift = 1.0, np.inf
     if index.far_gain > 0:
         query.far_gain, query.far_shift = index.far_gain, 0.0
     if index.metric == DOT:

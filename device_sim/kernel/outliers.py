@@ -166,7 +166,7 @@ def outlier_distance(index: Struct, query: Struct, code: Address) -> float:
 
 @function
 def decode_outlier(index: Struct, query: Struct, code: Address) -> None:
-    """Give the query the vector that the code stands for, and the code itself as its sketch."""
+    """Give the query the vector that the code stands for."""
     centred, width = floats(query.centred), padded(index.features)
     signs = _sketch_sizes(index, query)
     for sign in range(_sign_count(index)):
@@ -181,6 +181,11 @@ def decode_outlier(index: Struct, query: Struct, code: Address) -> None:
     assign(centred, centred, length / np.float32(math.sqrt(dot(centred, centred, width))), width)
     if index.metric == DOT:
         add_scaled(centred, floats(index.projection), np.float32(-1), width)
+
+
+@function
+def use_as_sketch(index: Struct, query: Struct, code: Address) -> None:
+    """For a search by an outlier's id, whose vector is known too roughly to give its own code again."""
     sketch(index, query)
     copy(sketch_code(query), code, 8 * index.words)
-    sketch_at(query.sketch).length = length
+    sketch_at(query.sketch).length = _length_of(index, code)

@@ -24,9 +24,12 @@ MOST_ROWS, MOST_VALUES = 65_536, 2**26  # that k-means sees
 FEW_ROWS = 10_000  # up to here, centroids fit their own rows much better than others
 FOLDED_ROWS, FOLD_QUERIES = 2000, 200  # fewer rows hold out too few queries, and take several folds
 RESTORED = (0.5, 0.85, 1.0)
-ERROR_QUANTILES, ERROR_MARGIN = (0.97, 0.99, 0.999), 1.5  # of new rows' errors: where outliers may begin
-WIDE_MARGIN, LIMIT_COST, HARMLESS = 20, 0.02, 0.02
-SHARE_QUANTILE, LEAST_SHARE = 0.995, 0.25
+
+# Outliers begin at a margin beyond a quantile of new rows' errors, or of those over their squared lengths.
+ERROR_QUANTILES, SHARE_QUANTILE, ERROR_MARGIN, WIDE_MARGIN = (0.97, 0.99, 0.999), 0.995, 1.5, 20
+LEAST_SHARE = 0.25
+LIMIT_COST = 0.02  # the share of the recall that a lower limit may cost
+HARMLESS = 0.02  # of the usual squared distance to a tenth neighbour
 
 
 class Trained(NamedTuple):
@@ -160,7 +163,7 @@ class Chooser:
         )
 
     def _max_error(self, twin: Encoder, others: Validation, unlimited: Outcome, errors: Doubles) -> float:
-        """The lowest limit that costs no recall. A few wild rows must not let all unlike items pass."""
+        """The lowest limit that costs little. A few wild rows must not let all unlike items pass."""
         assert twin.product
         *lower, highest = (ERROR_MARGIN * np.quantile(errors, ERROR_QUANTILES)).tolist()
         for limit in (*lower, WIDE_MARGIN * lower[-1]):

@@ -19,15 +19,13 @@ from edgehash.exact import Doubles, Rows
 
 QUERIES, FEWEST_QUERIES = 600, 8
 NEIGHBORS, LISTED = 10, 100  # the true neighbours are taken to be the nearest of those listed
-QUERIES_A_TERM = 30
+QUERIES_A_TERM = 30  # with this many, a fitted slope is taken at half its size
 USUAL_ERROR_QUANTILE = 0.8
 # Where a copy's raw estimate is hard to foresee, taking all of it away would blur the neighbours' distances.
 OWN_SHARES, MOST_ERROR, COPY_GAP = (1.0, 0.75, 0.5, 0.25, 0.0), 0.08, 0.9
 STEEPENING = 1.2  # leaves most neighbours to the far line, which does not rest on that foresight
-CROWDED_RANK, FEW_CROWDED = (
-    10,
-    0.01,
-)  # looking for copies takes time, so it waits for a sign that it is needed
+# Looking for copies takes time, so it waits until this share of the items rank this low for themselves.
+FEW_CROWDED, CROWDED_RANK = 0.01, 10
 
 
 def fit_calibration(

@@ -80,6 +80,7 @@ public class Play {
         refused("already in use", () -> index.recordAdd(added, false));
         index.applyRecords(index.recordRemove(allowed.subList(0, 5)));
         for (float[] query : queries) say(index.search(query, 10));
+        lines.append("suited " + Math.round(index.suited() * 100.0) + "\n");
         index.compactInto(FileChannel.open(folder.resolve("changes/index.bin"), CREATE_NEW, READ, WRITE));
         System.out.write(lines.toString().getBytes("UTF-8"));
         System.out.flush();

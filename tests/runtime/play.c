@@ -83,5 +83,6 @@ int main(int argc, char **argv) {
     check(store_change(&s, &(eh_batch){.ids = ids, .groups = groups, .payloads = payloads, .count = count}, queries));
     check(store_change(&s, &(eh_batch){.action = EH_REMOVE, .ids = allowed, .count = 5}, NULL));
     say((eh_request){.queries = queries, .count = count});
+    printf("suited %d\n", (int)(s.info.suited * 100.0 + 0.5));
     return (int)check(store_compact(&s));
 }

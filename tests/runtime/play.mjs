@@ -34,6 +34,7 @@ assert.throws(() => index.applyRecords(record), /journal is damaged/);
 assert.throws(() => index.recordAdd(added), /already in use/);
 index.applyRecords(index.recordRemove(allow.slice(0, 5)));
 index.searchBatch(queries).forEach(say);
+lines.push(`suited ${Math.round(index.info.suited * 100)}`);
 writeFileSync(`${folder}/changes/index.bin`, index.compacted());
 console.log(lines.join("\n"));
 

@@ -44,6 +44,7 @@ def play_on_host(folder, queries):
     index.remove(allowed[:5])
     for query in queries:
         say(index.search(query, 10))
+    lines.append(f"suited {round(100 * index.info()['suited'])}")
     index.compact()
     return allowed, radius, lines
 

@@ -64,11 +64,11 @@ def test_unlike_items_are_found_by_their_vectors_and_ids(
     unlike = factor * embeddings[5000:] + shift
     exported = index_of(model, np.vstack([unlike, embeddings[:2500]]), partitions=partitions)
     assert share_found(exported, unlike, range(300)) >= 0.98
-    index = index_of(model, embeddings[:2500], partitions=partitions)
+    index = index_of(model, embeddings[:2500], partitions=partitions, rerank=partitions > 0)
     ids = index.add(unlike)
     for _ in ("in the journal", "compacted"):
-        assert share_found(index, unlike, ids) >= 0.98
-        assert (index.search(ids=ids, probes="all").ids == ids[:, None]).any(axis=1).mean() >= 0.98
+        assert (index.search(unlike, rerank=0).ids == ids[:, None]).any(axis=1).mean() >= 0.98
+        assert (index.search(ids=ids, probes="all", rerank=0).ids == ids[:, None]).any(axis=1).mean() >= 0.98
         index.compact()
 
 
