@@ -32,7 +32,9 @@ def test_a_bundle_is_three_files_that_depend_on_its_inputs_alone(model, items, b
 
 def test_row_numbers_cost_no_bytes_and_no_vector_is_stored(model, items, tmp_path):
     few, many = (edgehash.export(model, items[:count], tmp_path / str(count)) for count in (64, 64 * 31))
-    assert folder_bytes(many) - folder_bytes(few) == pytest.approx(64 * 30 * 8, abs=32)
+    index_marks = model.info()["scoring"] == "weighted"  # the blocks with outliers, in a section of their own
+    marks = [64 * (Index(folder).info()["suited"] < 1 and index_marks) for folder in (few, many)]
+    assert folder_bytes(many) - folder_bytes(few) == pytest.approx(64 * 30 * 8 + marks[1] - marks[0], abs=32)
     stored = b"".join(contents(many).values())
     assert not any(row[:4].tobytes() in stored for row in items)
 
