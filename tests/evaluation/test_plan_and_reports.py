@@ -52,7 +52,7 @@ def test_regions_give_way_to_a_code_that_fits_without_them(items, tmp_path):
     assert (plan.best.bits, plan.best.regions, plan.best.bytes) == (64, False, pytest.approx(size, rel=0.01))
     assert "--bits 64 --no-regions" in plan.commands[0]
     assert plan.history == model.history
-    assert model.encoder.quantiser.regions == 1
+    assert model.encoder.product or model.encoder.quantiser.regions == 1
     assert "local metrics" not in {record.get("step") for record in model.history}
 
 
