@@ -197,6 +197,10 @@ def compile_kernel(target: Target) -> tuple[bytes, str]:
     llvm.set_option("edgehash", "-unroll-runtime=false")  # as would unrolling loops of unknown length
     llvm.set_option("edgehash", "-inline-threshold=0")  # and inlining more than the kernel asks for
     passes = llvm.create_pass_builder(processor, tuning)
+    # Optimised apart from its caller, a screen's helper ends up in an order that spills ARM64's registers.
+    inliner = llvm.create_new_module_pass_manager()
+    inliner.add_always_inliner_pass()
+    inliner.run(module, llvm.create_pass_builder(processor, tuning))
     passes.getModulePassManager().run(module, passes)
     _refuse_exceptions(module, places)
     return processor.emit_object(module.clone()), processor.emit_assembly(module)
